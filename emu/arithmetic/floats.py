@@ -52,6 +52,12 @@ def is_tiny(fmt: Format, x: Value) -> Value:
     return is_zero(fmt, x) if fmt.is_exponent_only else magnitude(fmt, x) < fmt.min_normal
 
 
+def is_within(x: Value, start: int, stop: int) -> Value:
+    """Whether start <= x < stop, as bit patterns, by one signed comparison."""
+    top = 1 << (x.kind.bits - 1)
+    return (x + (top - start)).signed < stop - start - top
+
+
 def flush(fmt: Format, x: Value) -> Value:
     """A subnormal becomes a zero of its sign."""
     return where(is_tiny(fmt, x), sign(fmt, x), x)

@@ -56,8 +56,19 @@ def pieces(x: Value, lanes: int = PIECE_LANES) -> list[Value]:
     return [pick_lanes(x, [(first + i) % x.lanes for i in range(lanes)]) for first in range(0, x.lanes, lanes)]
 
 
+def _is_whole_pieces(x: Value) -> bool:
+    return x.lanes >= PIECE_LANES and x.lanes.bit_count() == 1
+
+
 def has_wide_permutes(numbers: Value) -> bool:
-    return numbers.lanes >= PIECE_LANES and numbers.lanes.bit_count() == 1 and current_cpu().has("avx512f")
+    return _is_whole_pieces(numbers) and current_cpu().has("avx512f")
+
+
+def has_permutes(count: int, numbers: Value) -> bool:
+    """Whether `permuted` picks among so many words faster than loads would."""
+    if has_wide_permutes(numbers):
+        return count <= 8 * _WIDE_LANES
+    return count <= PIECE_LANES and _is_whole_pieces(numbers) and current_cpu().has("avx2")
 
 
 def _narrow_permute(x: Value, numbers: Value) -> Value:
@@ -75,7 +86,7 @@ def _wide_permute(x: Value, numbers: Value) -> Value:
 
 
 def permuted(x: Value, numbers: Value) -> Value:
-    """Each lane takes the lane of `x` that it names, modulo their count. `x` has 32 or more 32-bit integers."""
+    """Each lane takes the lane of `x` that it names, modulo their count. `x` has 8 or more 32-bit integers."""
     if has_wide_permutes(numbers):
         permute, width, reach = _wide_permute, _WIDE_LANES, 2 * _WIDE_LANES
     else:
@@ -96,6 +107,27 @@ def interleaved(values: Sequence[Value]) -> Value:
         return values[0]
     even, odd = interleaved(values[::2]), interleaved(values[1::2])
     return pick_lanes(even, [i // 2 + i % 2 * even.lanes for i in range(2 * even.lanes)], odd)
+
+
+def transposed(rows: Sequence[Value]) -> list[Value]:
+    """The first lanes of all as one value, then their second lanes, and so on. Their number is a power of two."""
+    width = rows[0].lanes
+    if (width, rows[0].kind.bits) != (4, 32) or len(rows) < PIECE_LANES:
+        together = joined(rows)
+        return [pick_lanes(together, range(i, together.lanes, width)) for i in range(width)]
+    blocks = [_transposed_piece(rows[first : first + PIECE_LANES]) for first in range(0, len(rows), PIECE_LANES)]
+    return [joined(column) for column in zip(*blocks, strict=True)]
+
+
+def _transposed_piece(rows: Sequence[Value]) -> list[Value]:
+    """Eight rows of four words. LLVM's own shuffles would cross the halves of a register, which is slow."""
+
+    def shuffled(first: Value, second: Value, picks: tuple[int, ...]) -> Value:
+        return pick_lanes(first, [*picks, *(i + 4 for i in picks)], second)
+
+    a, b, c, d = (joined([rows[i], rows[i + 4]]) for i in range(4))
+    pairs = [(shuffled(a, b, picks), shuffled(c, d, picks)) for picks in ((0, 8, 1, 9), (2, 10, 3, 11))]
+    return [shuffled(*pair, picks) for pair in pairs for picks in ((0, 1, 8, 9), (2, 3, 10, 11))]
 
 
 def least_lane(x: Value) -> Value:

@@ -5,11 +5,9 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import ir
 
-from emu.jit.lanes import constants, has_wide_permutes, joined, permuted, pick_lanes
+from emu.jit.lanes import PIECE_LANES, constants, has_permutes, permuted, transposed
 from emu.jit.pointers import ALIGNMENT, Pointer, opaque, stack
 from emu.jit.values import I32, U8, U32, U64, Kind, Value, builder
-
-_MOST_PERMUTED = 128  # items: for more, loads are faster
 
 
 class Table:
@@ -17,28 +15,33 @@ class Table:
 
     def __init__(self, items: np.ndarray) -> None:
         self._kind = Kind(items.dtype.kind, 8 * items.itemsize)
-        self._items = np.pad(items, (0, (1 << (len(items) - 1).bit_length()) - len(items)))
+        rows = items.reshape(len(items), -1)
+        self._rows = np.pad(rows, ((0, (1 << (len(rows) - 1).bit_length()) - len(rows)), (0, 0)))
 
     def __getitem__(self, index: Value) -> Value:
-        index = index.to(I32)
-        if self._kind.bits >= 32 and len(self._items) <= _MOST_PERMUTED and has_wide_permutes(index):
-            return self._from_registers(index)
-        return self._from_memory(index & (len(self._items) - 1))
+        return self.row(index)[0]
 
-    def _from_registers(self, index: Value) -> Value:
-        columns = self._items.view(np.uint32).reshape(len(self._items), -1).T
-        words = [permuted(constants(U32, np.resize(x, max(len(x), 32))), index) for x in columns]
+    def row(self, index: Value) -> list[Value]:
+        """Of a table of two dimensions."""
+        index, (height, width) = index.to(I32), self._rows.shape
+        if self._kind.bits >= 32 and has_permutes(height, index):
+            return [self._from_registers(column.copy(), index) for column in self._rows.T]
+        return gathered(self._in_memory(), (index & (height - 1)) * width, width)
+
+    def _from_registers(self, column: np.ndarray, index: Value) -> Value:
+        parts = column.view(np.uint32).reshape(len(column), -1).T
+        words = [permuted(constants(U32, np.resize(x, max(len(x), PIECE_LANES))), index) for x in parts]
         return (words[0] if len(words) == 1 else words[0].to(U64) | (words[1].to(U64) << 32)).view(self._kind)
 
-    def _from_memory(self, index: Value) -> Value:
+    def _in_memory(self) -> Pointer:
         module, name = builder().module, f"table.{id(self)}"
         if name not in module.globals:
-            contents = ir.Constant(ir.ArrayType(U8.llvm(), self._items.nbytes), bytearray(self._items.tobytes()))
+            contents = ir.Constant(ir.ArrayType(U8.llvm(), self._rows.nbytes), bytearray(self._rows.tobytes()))
             table = ir.GlobalVariable(module, contents.type, name)
             table.initializer, table.global_constant, table.linkage = contents, True, "private"
             table.align = ALIGNMENT
             table.owner = self  # keeps the id in the name from being reused
-        return gathered(Pointer(self._kind, module.globals[name]), index, 1)[0]
+        return Pointer(self._kind, module.globals[name])
 
 
 def gathered(items: Pointer, index: Value, count: int) -> list[Value]:
@@ -51,8 +54,7 @@ def gathered(items: Pointer, index: Value, count: int) -> list[Value]:
     slots = opaque(slots)
     rows = [items.load(slots.load(lane), count) for lane in range(index.lanes)]
     if count > 1:
-        together = joined(rows)
-        return [pick_lanes(together, range(i, together.lanes, count)) for i in range(count)]
+        return transposed(rows)
     result = items.kind.llvm(index.lanes)(None)
     for lane, item in enumerate(rows):
         result = builder().insert_element(result, item.llvm, I32.llvm()(lane))

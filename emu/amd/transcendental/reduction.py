@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from emu.amd.isa.alu import Alu
 from emu.amd.transcendental import unit
-from emu.amd.transcendental.unit import RCP, SQRT, Root
+from emu.amd.transcendental.unit import RCP, SQRT, Root, Sum
 from emu.arithmetic import doubles, floats, ideal, ieee
 from emu.arithmetic.convert import convert
 from emu.arithmetic.floats import power_of_two
@@ -19,6 +19,7 @@ from emu.jit.loops import Formula, tabulated
 from emu.jit.values import DOUBLE, FLOAT, I32, U64, Value, const, lanewise, two_to, where
 
 _ROOTS = {"rcp": RCP, "rsqrt": unit.RSQ, "sqrt": SQRT}
+_RECIPROCAL_IS_TINY = 0x7E800000  # from 2**126 on
 _EXP_IS_ONE = 0x33800000  # below 2**-24
 _LOG_NEAR_ONE = 1 << 18  # steps of the encoding
 _SINE_IS_LINEAR = 0x39C00000  # below 1.5 * 2**-12
@@ -40,9 +41,16 @@ def _with_special_values(root: Root, fmt: Format, x: Value, size: Value, nans: N
 def _root_f32(root: Root, x: Value, rules: FloatRules) -> Value:
     exponent = floats.exponent_field(F32, x) - F32.bias
     total = root.sum(root.argument(x & (F32.min_normal - 1), F32.fraction_bits), exponent, with_bias=False)
-    size = total.to(FLOAT).view(I32) + (_result_exponent(root, exponent) << F32.fraction_bits)
-    size = where(size < F32.min_normal, 0, size)
-    return _with_special_values(root, F32, floats.flush(F32, x), size.unsigned, rules.nans)
+    size = total.nearest() + (_result_exponent(root, exponent) << F32.fraction_bits)
+
+    def special() -> Value:
+        flushed = where(size < F32.min_normal, 0, size)
+        return _with_special_values(root, F32, floats.flush(F32, x), flushed.unsigned, rules.nans)
+
+    if root is RCP:
+        is_usual = floats.is_within(floats.magnitude(F32, x), F32.min_normal, _RECIPROCAL_IS_TINY)
+        return rarely(~is_usual, special, size.unsigned | floats.sign(F32, x))
+    return rarely(~floats.is_within(x, F32.min_normal, F32.infinity), special, size.unsigned)
 
 
 def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
@@ -50,7 +58,7 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     significand, exponent = doubles.unpack(x.view(DOUBLE))
     fraction = significand.view(U64) & (F64.min_normal - 1)
     argument = root.argument(fraction, F64.fraction_bits)
-    total, scale = root.sum(argument, exponent, with_bias=True), _result_exponent(root, exponent)
+    total, scale = root.sum(argument, exponent, with_bias=True).exact(), _result_exponent(root, exponent)
 
     def scaled(number: Value) -> Value:
         """Two steps reach subnormals and overflow. The sum is short enough to lose no bit on the way."""
@@ -66,33 +74,37 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     return _with_special_values(root, F64, x, floats.flush(F64, size) if rules.flush_outputs else size, rules.nans)
 
 
-def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Value], Value]) -> Value:
-    """`narrowed` turns the unit's wide sum into a float."""
-    value = floats.flush(F32, x).view(FLOAT)  # hosts are slow on subnormals
+def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Sum], Value]) -> Value:
+    """`narrowed` gives the bits of an f32."""
+    value = where(floats.magnitude(F32, x) < _EXP_IS_ONE, 0, x).view(FLOAT)
     whole = lanewise("trunc", abs(value))
-    complement = x.signed >> 31
+    complement = value.view(I32) >> 31
     argument = ((abs(value) - whole) * two_to(unit.ARGUMENT_BITS)).to(I32)
     fraction = (argument ^ complement) & ((1 << unit.ARGUMENT_BITS) - 1)
     power = (whole.to(I32) ^ complement) << F32.fraction_bits
-    result = (narrowed(unit.exp2(fraction)).view(I32) + power).unsigned
-    result = where(value >= 128, F32.infinity, where(value < -126, 0, result))
-    result = where(floats.magnitude(F32, x) < _EXP_IS_ONE, F32.one, result)
-    return where(floats.is_nan(F32, x), rules.nans.choose(F32, x), result)
+    result = where(value < -126, 0, narrowed(unit.exp2(fraction)) + power).unsigned
+    return rarely(~(value < 128), lambda: where(value >= 128, F32.infinity, rules.nans.choose(F32, x)), result)
 
 
-def _to_f16_precision(total: Value) -> Value:
+def _to_f16_precision(total: Sum) -> Value:
     """f16 rounds the wide sum once. Rounding to odd in f32 leaves that later rounding as it would have been."""
-    nearest = total.to(FLOAT)
-    return round_to_odd(nearest, (total - nearest.to(DOUBLE)).to(FLOAT))
+    nearest = total.nearest().view(FLOAT)
+    return round_to_odd(nearest, (total.exact() - nearest.to(DOUBLE)).to(FLOAT)).view(I32)
 
 
 def _log(x: Value, rules: FloatRules) -> Value:
     steps = x.signed - F32.one
-    result = where(steps == 0, 0, unit.log2(x))
-    result = rarely((steps - 1).unsigned < _LOG_NEAR_ONE - 1, lambda: unit.log2_above_one(steps), result)
-    result = rarely((~steps).unsigned < _LOG_NEAR_ONE, lambda: unit.log2_below_one(-steps), result)
-    result = where(x > F32.infinity, rules.nans.choose(F32, x), where(x == F32.infinity, x, result))
-    return where(floats.is_tiny(F32, x), F32.sign_bit | F32.infinity, result)
+
+    def above_one() -> Value:
+        return where(steps == 0, 0, unit.log2_above_one(steps))
+
+    def special() -> Value:
+        infinite = where(x == F32.infinity, x, rules.nans.choose(F32, x))
+        return where(floats.is_tiny(F32, x), F32.sign_bit | F32.infinity, infinite)
+
+    result = rarely(floats.is_within(x, F32.one, F32.one + _LOG_NEAR_ONE), above_one, unit.log2(x))
+    result = rarely(floats.is_within(x, F32.one - _LOG_NEAR_ONE, F32.one), lambda: unit.log2_below_one(-steps), result)
+    return rarely(~floats.is_within(x, F32.min_normal, F32.infinity), special, result)
 
 
 def _sine(is_cosine: bool, domain: float | None, x: Value, rules: FloatRules) -> Value:
@@ -114,7 +126,7 @@ def _in_f32(name: str, domain: float | None, fmt: Format) -> Callable[[Value, Fl
     if name in _ROOTS:
         return partial(_root_f32, _ROOTS[name])
     if name == "exp2":
-        return partial(_exp, narrowed=_to_f16_precision if fmt is F16 else lambda total: total.to(FLOAT))
+        return partial(_exp, narrowed=_to_f16_precision if fmt is F16 else Sum.nearest)
     return _log if name == "log2" else partial(_sine, name == "cos_turns", domain)
 
 

@@ -6,14 +6,24 @@ The hardware works on integers of up to 48 bits. Here all stay in 32-bit lanes, 
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 
-from emu.amd.transcendental.multipliers import multiplied, product_down, rounded_down, scaled, sum_nearest, truncated
+from emu.amd.transcendental.multipliers import (
+    multiplied,
+    product_down,
+    raised_product_down,
+    rounded_down,
+    scaled,
+    short_square,
+    small_product_nearest,
+    sum_nearest,
+    truncated,
+)
 from emu.arithmetic import floats
 from emu.arithmetic.formats import F32
 from emu.jit.tables import Table
@@ -24,31 +34,50 @@ _OFFSET_MASK = (1 << OFFSET_BITS) - 1
 ARGUMENT_BITS = 29  # a row's number and the offset
 _COSINE_ROWS = 16  # they follow as many sine rows
 _FLAT_COSINE = 46592  # phases this close to a peak give exactly 1
+_EXP_LIFT = two_to(19)  # brings every curvature of exp into the binade in which f32 has only whole numbers
 
 
 @cache
-def _tables(*names: str) -> tuple[Table, Table]:
-    """Each look-up gives two 32-bit coefficients."""
+def _table(names: str, shifts: tuple[int | None, ...]) -> Table:
     lines = resources.files(__package__).joinpath("unit_rows.csv").read_text().splitlines()
-    rows = np.array([row[2:] for name in names for row in csv.reader(lines) if row[0] == name], "<i4").view("<u8")
-    return Table(rows[:, 0]), Table(rows[:, 1])
+    rows = np.array([row[2:] for name in names.split() for row in csv.reader(lines) if row[0] == name], np.int32)
+    for column, shift in zip(rows.T, shifts, strict=True):
+        if shift is not None:
+            column[:] = np.ldexp(column.astype(np.float32), -shift).view(np.int32)
+    return Table(rows)
 
 
-def _coefficients(row: Value, *names: str) -> Iterator[Value]:
-    """c0 to c3. Rows are numbered through all the named tables."""
-    for table in _tables(*names):
-        pair = table[row]
-        yield from (pair.to(I32), (pair >> 32).to(I32))
-
-
-def _square(x: Value, shift: Value | int) -> Value:
-    return product_down(x, x, shift)
+def _coefficients(row: Value, names: str, *shifts: int | None) -> list[Value]:
+    """c0 to c3: each an integer or, with a shift, an f32 over 2**shift. Rows are numbered through all named tables."""
+    words = _table(names, shifts).row(row)
+    return [x if shift is None else x.view(FLOAT) for x, shift in zip(words, shifts, strict=True)]
 
 
 def _leading_nibbles(x: Value, width: int) -> Value:
     """The shift, a multiple of 4, that brings a small integer's top bit closest to the top of `width` bits."""
     length = floats.exponent_field(F32, (x | 1).to(FLOAT).view(F32.word)) - (F32.bias - 1)
     return maximum(width - length, 0) & 0b11100
+
+
+class Sum(NamedTuple):
+    """The unit's result before it is rounded: a line of up to 30 bits, and a small curve with finer steps."""
+
+    #: An integer, in units of 2**-line_bits.
+    line: Value
+    line_bits: int
+    #: A whole f32 that is not negative, in units of `curve_unit`.
+    curve: Value
+    curve_unit: float
+
+    def exact(self) -> Value:
+        """As a double."""
+        return fused(self.line.to(DOUBLE), two_to(-self.line_bits), (self.curve * self.curve_unit).to(DOUBLE))
+
+    def nearest(self) -> Value:
+        """As f32 bits. The line's last six bits join the curve, against its sign, so that both parts are exact."""
+        low = self.line | -64 if self.curve_unit > 0 else self.line & 63
+        total = (self.line - low).to(FLOAT) + fused(self.curve, self.curve_unit * two_to(self.line_bits), low.to(FLOAT))
+        return total.view(I32) - (self.line_bits << F32.fraction_bits)
 
 
 @dataclass(frozen=True)
@@ -75,24 +104,25 @@ class Root:
         return (fraction >> spare if spare > 0 else fraction << -spare).to(I32)
 
     def _linear(self, c1: Value, t: Value) -> Value:
-        shift, (if_small, if_large) = self.c1_shift, self.carries
-        nearest, is_small = multiplied(c1, t, shift), scaled(c1, shift) * t.to(FLOAT) < two_to(self.small_bits - shift)
-        remainder = c1 * t - (nearest << shift)
-        change = (remainder + where(is_small, const(I32, if_small), if_large or 0)) >> shift
-        return nearest + (change if if_large else where(is_small, change, 0))
+        if_small, if_large = (const(FLOAT, (x or 0) * two_to(-self.c1_shift)) for x in self.carries)
+        is_small = c1 * t < two_to(self.small_bits - self.c1_shift)
+        if self.carries[1] is None:
+            return where(is_small, raised_product_down(c1, t, if_small), c1 * t).to(I32)
+        return raised_product_down(c1, t, where(is_small, if_small, if_large)).to(I32)
 
-    def sum(self, argument: Value, exponent: Value, with_bias: bool) -> Value:
-        """The function of 1.argument, or of twice that where a root's exponent is odd, as a double."""
+    def sum(self, argument: Value, exponent: Value, with_bias: bool) -> Sum:
+        """The function of 1.argument, or of twice that where a root's exponent is odd."""
         segment, t = argument >> OFFSET_BITS, argument & _OFFSET_MASK
         row = segment if self is RCP else segment | ((exponent.to(I32) & 1) << self.row_bits)
-        c0, c1, c2, c3 = _coefficients(row, self.table)
-        curve = multiplied(sum_nearest(c2 << self.c2_shift, c3, ~(t >> 4), self.c3_shift), _square(t >> 7, 10))
-        linear = self._linear(c1, where(segment == 31, t & ~0x30, t) if self is RSQ else t)
-        line_bits = 28 if self is SQRT else 29
-        line, curve = ((1 << line_bits) + 8 * c0 + linear, -curve) if self is SQRT else (8 * c0 - linear, curve)
+        c0, c1, c2, c3 = _coefficients(row, self.table, None, self.c1_shift, -self.c2_shift, self.c3_shift)
+        curvature = c2 + small_product_nearest(c3, (~(t >> 4)).to(FLOAT))  # c2 is even, so ties go the same way
+        curve = multiplied(curvature, short_square(t >> 7, 10))
+        linear = self._linear(c1, (where(segment == 31, t & ~0x30, t) if self is RSQ else t).to(FLOAT))
+        line_bits, sign = (28, -1) if self is SQRT else (29, 1)
+        line = (1 << line_bits) + 8 * c0 + linear if self is SQRT else 8 * c0 - linear
         if with_bias:
             line = where(segment == self.unbiased_segment, line, line + 4)
-        return _wide_sum(line, line_bits, curve, self.fraction_bits)
+        return Sum(line, line_bits, curve, sign * two_to(-self.fraction_bits))
 
 
 RCP = Root("rcp", 5, 35, c1_shift=21, c2_shift=8, c3_shift=12, small_bits=44, carries=(0x17FFFF, None))
@@ -102,29 +132,28 @@ SQRT = Root(
 )
 
 
-def _wide_sum(line: Value, line_bits: int, curve: Value, curve_bits: int) -> Value:
-    """Of two numbers with so many fraction bits, exactly."""
-    return fused(line.to(DOUBLE), two_to(-line_bits), (curve.to(FLOAT) * two_to(-curve_bits)).to(DOUBLE))
-
-
-def exp2(fraction: Value) -> Value:
-    """2**(fraction / 2**29) as a double, not yet rounded."""
+def exp2(fraction: Value) -> Sum:
+    """2**(fraction / 2**29)."""
     t = fraction & _OFFSET_MASK
-    c0, c1, c2, c3 = _coefficients(fraction >> OFFSET_BITS, "exp")
-    curve = multiplied(sum_nearest(c2, c3, t >> 6, 7), _square(t >> 6, 12))
-    return _wide_sum(c0 + (multiplied(c1, t) >> 1), 28, curve, 36)
+    c0, c1, c2, c3 = _coefficients(fraction >> OFFSET_BITS, "exp", None, 23, 0, 7)
+    curvature = fused(c3, (t >> 6).to(FLOAT), c2 + _EXP_LIFT) - _EXP_LIFT
+    curve = multiplied(curvature, short_square(t >> 6, 12))
+    return Sum(c0 + (multiplied(c1, t.to(FLOAT)).to(I32) >> 1), 28, curve, two_to(-36))
 
 
-def _log_curvature(c2: Value, c3: Value, offset: Value) -> Value:
-    return sum_nearest(c2, c3, ~(2 * offset), 22)
+def _log_coefficients(row: Value, name: str, offset: Value) -> tuple[Value, Value, Value]:
+    """c0, c1 and the curvature, whose product is odd in its last place, and so never a tie."""
+    c0, c1, c2, c3 = _coefficients(row, name, None, None, 0, 22)
+    return c0, c1, c2 + small_product_nearest(c3, (~(2 * offset)).to(FLOAT))
 
 
 def log2(x: Value) -> Value:
     """f32 bits to f32 bits, for a positive normal number away from 1."""
     row, t = (x.signed >> 18) & 31, x.signed & ((1 << 18) - 1)
     row = where(((x >> 17) & 63) == 3, 32, row)  # the upper half of row 1 has a row of its own
-    c0, c1, c2, c3 = _coefficients(row, "log")
-    fraction = c0 + product_down(c1, t, 16) + (-multiplied(_log_curvature(c2, c3, t), _square(t, 12)) >> 5)
+    c0, c1, curvature = _log_coefficients(row, "log", t)
+    curve = multiplied(curvature, short_square(t, 12)).to(I32)
+    fraction = c0 + product_down(c1, t, 16) + (-curve >> 5)
     # A result above 1 in size needs only 23 of the 30 fraction bits, which leaves room for the exponent.
     exponent = floats.exponent_field(F32, x) - F32.bias
     kept = where((exponent + 1).unsigned <= 1, const(I32, 30), 23)
@@ -133,15 +162,15 @@ def log2(x: Value) -> Value:
 
 def log2_above_one(steps: Value) -> Value:
     """The f32 bits of log2 of the number that lies 1 to 2**18 - 1 steps above 1."""
-    c0, c1, c2, c3 = _coefficients(minimum(steps >> 16, 2), "log_above_one")
+    c0, c1, curvature = _log_coefficients(minimum(steps >> 16, 2), "log_above_one", steps)
     n = _leading_nibbles(steps, 18)
-    curve = multiplied(_log_curvature(c2, c3, steps), product_down(steps << n, steps, 12))
+    curve = multiplied(curvature, scaled(product_down(steps << n, steps, 12), 23)).to(I32)
     return truncated(c0 + 4 * product_down(c1, steps << n, 13) - curve, 35 + n) + 1
 
 
 def log2_below_one(steps: Value) -> Value:
     """The f32 bits of log2 of the number that lies 1 to 2**18 steps below 1."""
-    c0, c1, c2, c3 = _coefficients(minimum(steps >> 17, 1), "log_below_one")
+    c0, c1, c2, c3 = _coefficients(minimum(steps >> 17, 1), "log_below_one", None, None, None, None)
     n = _leading_nibbles(steps, 18)
     curve = product_down(-sum_nearest(c2, c3, steps - 1, 22), product_down(steps << n, steps, 12), 26)
     return rounded_down((c0 << n) - product_down(c1, steps << n, 13) + curve, 34 + n)
@@ -154,7 +183,7 @@ def sine(phase: Value) -> Value:
     folded = where(is_mirrored, ~phase, phase) & ((1 << 28) - 1)
     place = folded | where(is_cosine, const(I32, _COSINE_ROWS << OFFSET_BITS), 0)
     row, g = place >> OFFSET_BITS, place & _OFFSET_MASK
-    c0, c1, c2, c3 = _coefficients(row, "sin", "cos")
+    c0, c1, c2, c3 = _coefficients(row, "sin cos", None, None, None, None)
     inner = -sum_nearest(c2 << 7, c3, (g & -64) + where(is_cosine, const(I32, 64), 0), 17)
 
     # The first two sine rows keep more bits, and row 0 shifts small offsets up to keep still more.
@@ -171,7 +200,7 @@ def sine(phase: Value) -> Value:
 
     slack = where(curve < (1 << 18), const(I32, 1 << 22), 1 << 23)
     curve += (inner * square - (curve << 29) > slack).to(I32)
-    linear = multiplied(abs(c1), _rounded_offset(g, 4), 21)
+    linear = multiplied(scaled(abs(c1), 21), _rounded_offset(g, 4).to(FLOAT)).to(I32)
     usual_sum = 8 * c0 + where(is_cosine, -linear, linear) - 2 * curve
     result = truncated(where(is_first, fine_sum, usual_sum), where(is_first, 34 + n, 29))
     return where(is_cosine & (folded < _FLAT_COSINE), F32.one, result)
