@@ -9,7 +9,8 @@ from emu.arithmetic.doubles import two_sum
 from emu.arithmetic.floats import HOST_KINDS
 from emu.arithmetic.formats import F64, Format
 from emu.arithmetic.rounding import NEAREST, FloatRules, error_direction, narrow, round_to_integral, round_to_odd, step
-from emu.jit.values import DOUBLE, FLOAT, I32, U32, Kind, Value, clip, two_to, where
+from emu.jit.flow import rarely
+from emu.jit.values import DOUBLE, FLOAT, I32, U32, Kind, Value, clip, const, two_to, where
 
 
 def convert(source: Format, result: Format, x: Value, rules: FloatRules = NEAREST) -> Value:
@@ -49,15 +50,17 @@ def _float_to_float(source: Format, result: Format, x: Value, rules: FloatRules)
         word = floats.flush(result, word) if rules.flush_outputs else word
     else:
         word = narrow(result, value, rules)
+    if source in HOST_KINDS and result in HOST_KINDS:  # the NaN costs more than the host's conversion
+        return rarely(floats.is_nan(source, x), lambda: _converted_nan(source, result, x, rules), word)
     return where(floats.is_nan(source, x), _converted_nan(source, result, x, rules), word)
 
 
-def _converted_nan(source: Format, result: Format, x: Value, rules: FloatRules) -> Value | int:
+def _converted_nan(source: Format, result: Format, x: Value, rules: FloatRules) -> Value:
     """Where NaNs keep payloads, the sign and the leading payload bits carry over."""
     # A format passes payloads to and from f64 even where its own arithmetic keeps none.
     width = 64 if F64 in (source, result) else min(source.bits, result.bits)
     if width < rules.nans.canonical_below or not (source.quiet_bit and result.quiet_bit):
-        return rules.nans.default(result)
+        return const(result.word, rules.nans.default(result))
     kind = Kind("u", max(source.bits, result.bits))
     aligned = (x & (source.min_normal - 1)).to(kind) << (kind.bits - source.min_normal.bit_length() + 1)
     payload = (aligned >> (kind.bits - result.fraction_bits)).to(result.word) << result.padding

@@ -58,6 +58,11 @@ def is_within(x: Value, start: int, stop: int) -> Value:
     return (x + (top - start)).signed < stop - start - top
 
 
+def is_normal(fmt: Format, x: Value) -> Value:
+    """For formats that have infinities."""
+    return is_within(magnitude(fmt, x), fmt.min_normal, fmt.infinity)
+
+
 def flush(fmt: Format, x: Value) -> Value:
     """A subnormal becomes a zero of its sign."""
     return where(is_tiny(fmt, x), sign(fmt, x), x)

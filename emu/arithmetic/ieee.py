@@ -116,9 +116,17 @@ def integral(fmt: Format, a: Value, rules: FloatRules) -> Value:
 
 def extreme(fmt: Format, a: Value, b: Value, largest: bool) -> Value:
     """The smaller or larger operand, with -0 below +0. A NaN loses to a number; two NaNs give `b`."""
-    x, y = (where(floats.is_negative(v), v ^ fmt.magnitude_mask, v).signed for v in (a, b))
-    a_wins = x > y if largest else x < y
-    return where(~floats.is_nan(fmt, a) & (a_wins | floats.is_nan(fmt, b)), a, b)
+    return where(floats.is_nan(fmt, a), b, where(floats.is_nan(fmt, b), a, extreme_number(fmt, a, b, largest)))
+
+
+def extreme_number(fmt: Format, a: Value, b: Value, largest: bool) -> Value:
+    """The same where neither is a NaN."""
+    if fmt not in HOST_KINDS:
+        x, y = (where(floats.is_negative(v), v ^ fmt.magnitude_mask, v).signed for v in (a, b))
+        return where(x > y if largest else x < y, a, b)
+    x, y, choose = a.view(HOST_KINDS[fmt]), b.view(HOST_KINDS[fmt]), maximum if largest else minimum
+    first, second = choose(x, y).view(fmt.word), choose(y, x).view(fmt.word)  # they differ only for two zeros
+    return first & second if largest else first | second
 
 
 def clamp_to_unit(fmt: Format, a: Value) -> Value:

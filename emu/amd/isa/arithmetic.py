@@ -100,23 +100,35 @@ def ldexp(fmt: Format, alu: Alu, x: Value, exponent: Value) -> Value:
     return ieee.ldexp(fmt, x, exponent.signed, alu.rules(fmt))
 
 
-def _frexp(fmt: Format, alu: Alu, x: Value) -> tuple[Value, Value, Value]:
-    """Whether x is finite and not zero, and then its significand in [0.5, 1) as bits, and its exponent."""
+def _unpacked(fmt: Format, alu: Alu, x: Value) -> tuple[Value, Value, Value]:
+    """Whether x is finite and not zero, and then the fraction of its normalised significand, and its exponent."""
     value = floats.widen(fmt, alu.rules(fmt).read(fmt, x), DOUBLE)
     significand, exponent = doubles.unpack(value)
     aligned = significand.view(F64.word) >> (F64.fraction_bits - fmt.fraction_bits)
-    fraction, one_half = aligned.to(fmt.word) & (fmt.min_normal - 1), fmt.one - fmt.min_normal
-    return doubles.is_ordinary(value), floats.sign(fmt, x) | one_half | fraction, exponent + 1
+    return doubles.is_ordinary(value), aligned.to(fmt.word), exponent
 
 
 def frexp_mant(fmt: Format, alu: Alu, x: Value) -> Value:
-    is_ordinary, significand, _ = _frexp(fmt, alu, x)
-    return where(is_ordinary, significand, alu.passed(fmt, x))
+    """The significand in [0.5, 1)."""
+
+    def with_fraction(word: Value) -> Value:
+        return floats.sign(fmt, x) | (fmt.one - fmt.min_normal) | (word & (fmt.min_normal - 1))
+
+    def of_any() -> Value:
+        is_ordinary, fraction, _ = _unpacked(fmt, alu, x)
+        return where(is_ordinary, with_fraction(fraction), alu.passed(fmt, x))
+
+    return rarely(~floats.is_normal(fmt, x), of_any, with_fraction(x))
 
 
 def frexp_exp(fmt: Format, alu: Alu, x: Value) -> Value:
-    is_ordinary, _, exponent = _frexp(fmt, alu, x)
-    return where(is_ordinary, exponent, 0).to(Kind("u", min(fmt.bits, 32)))
+    kind = Kind("u", min(fmt.bits, 32))
+
+    def of_any() -> Value:
+        is_ordinary, _, exponent = _unpacked(fmt, alu, x)
+        return where(is_ordinary, exponent + 1, 0).to(kind)
+
+    return rarely(~floats.is_normal(fmt, x), of_any, floats.exponent_field(fmt, x).to(kind) - (fmt.bias - 1))
 
 
 def _is_signalling(fmt: Format, x: Value) -> Value:
@@ -127,12 +139,18 @@ def _extreme(wants_largest: bool, fmt: Format, alu: Alu, *sources: Value) -> Val
     """A NaN loses to a number, except a signalling one in IEEE mode. Only inputs flush, and on gfx8 not even those."""
     rules = alu.rules(fmt) if alu.target.generation >= 9 else FloatRules()
 
-    def of_two(a: Value, b: Value) -> Value:
+    def with_nans(a: Value, b: Value) -> Value:
         result = alu.nans.settle(fmt, ieee.extreme(fmt, rules.read(fmt, a), rules.read(fmt, b), wants_largest), a)
         if alu.is_ieee:
             for x in (b, a):
                 result = where(_is_signalling(fmt, x), x | fmt.quiet_bit, result)
         return result
+
+    def of_two(a: Value, b: Value) -> Value:
+        if fmt not in HOST_KINDS:  # a narrow format's NaNs are too many for a branch
+            return with_nans(a, b)
+        usual = ieee.extreme_number(fmt, rules.read(fmt, a), rules.read(fmt, b), wants_largest)
+        return rarely(floats.is_nan(fmt, a) | floats.is_nan(fmt, b), partial(with_nans, a, b), usual)
 
     return reduce(of_two, sources)
 
