@@ -55,7 +55,7 @@ def is_tiny(fmt: Format, x: Value) -> Value:
 def is_within(x: Value, start: int, stop: int) -> Value:
     """Whether start <= x < stop, as bit patterns, by one signed comparison."""
     top = 1 << (x.kind.bits - 1)
-    return (x + (top - start)).signed < stop - start - top
+    return (x.unsigned + (top - start)).signed < stop - start - top
 
 
 def is_normal(fmt: Format, x: Value) -> Value:

@@ -86,7 +86,7 @@ class Op(Instruction):
                 words.append(rules.number_words(x, fmt).ravel())
             else:
                 return None
-        loop, result = self.loop(), np.empty(shape or (), self.output.dtype)
+        loop, result = self.loop().for_small(), np.empty(shape or (), self.output.dtype)
         if type(loop) is not Loop:  # it has more to do than `flat`
             return None
         loop.flat(*words, result.ravel().view(self.output.word_dtype))

@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from emu.jit.pointers import POINTER, Pointer, Variable, as_index
+from emu.jit.tiles.marking import Body, current_marking, is_constant, undeferred
 from emu.jit.values import U64, Value, any_lane, builder, recording, where
 
 
@@ -19,10 +20,37 @@ def when(condition: Value, likely: bool | None = None) -> AbstractContextManager
 
 def rarely(condition: Value, slow: Callable[[], Value], usual: Value) -> Value:
     """`where(condition, slow(), usual)`, which skips `slow` when no lane needs it."""
+    if marking := current_marking():
+        if marking.deferred is None:
+            return where(condition, slow(), usual)
+        marking.deferred |= condition
+        return usual
     result = Variable(usual.spread(max(usual.lanes, condition.lanes)))
     with when(condition, likely=False):
         result.set(where(condition, slow(), usual))
     return result.get()
+
+
+def sometimes(condition: Value, slow: Callable[[Value], Value], operand: Value, usual: Value) -> Value:
+    """The same for a case that is too frequent to be left to another loop."""
+    (result,) = only_where(condition, lambda x: [undeferred(lambda: slow(x))], operand)
+    return where(condition, result, usual)
+
+
+def only_where(condition: Value, body: Body, *operands: Value) -> list[Value]:
+    """`body(*operands)` in the lanes of `condition`, and anything in the others. It must read no other values."""
+    if marking := current_marking():
+        return marking.branch(condition, body, operands)
+    skipped_from = builder().block
+    with when(condition):
+        results, done_in = body(*operands), builder().block
+    merged = {id(x): x for x in operands}
+    for x in results:
+        if id(x) not in merged and not is_constant(x):
+            merged[id(x)] = Value(x.kind, phi := builder().phi(x.llvm.type))
+            phi.add_incoming(x.llvm, done_in)
+            phi.add_incoming(x.llvm.type(None), skipped_from)
+    return [merged.get(id(x), x) for x in results]
 
 
 def loop(start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:

@@ -6,6 +6,7 @@ from llvmlite import binding, ir
 
 from emu.jit.lanes import PIECE_LANES, joined, pieces
 from emu.jit.native import current_cpu
+from emu.jit.tiles.marking import whole
 from emu.jit.values import FLOAT, U16, Kind, Value, builder
 
 _ROUNDING_FIELDS = {"rn": 0, "rm": 1, "rp": 2, "rz": 3}
@@ -20,8 +21,12 @@ def _converted(instruction: str, x: Value, kind: Kind) -> Value:
     binding.initialize_native_asmparser()
     shape = ir.FunctionType(kind.llvm(PIECE_LANES), [x.kind.llvm(PIECE_LANES)])
     assembly = ir.InlineAsm(shape, instruction, "=x,x")
-    calls = [builder().call(assembly, [piece.llvm], attrs=("nounwind", "readnone")) for piece in pieces(x)]
-    return joined([Value(kind, call) for call in calls])
+
+    def by_pieces(x: Value) -> list[Value]:
+        calls = [builder().call(assembly, [piece.llvm], attrs=("nounwind", "readnone")) for piece in pieces(x)]
+        return [joined([Value(kind, call) for call in calls])]
+
+    return whole(by_pieces, [kind], x)[0]
 
 
 def widened(words: Value) -> Value:

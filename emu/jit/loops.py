@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from emu.jit.flow import Subroutine, loop
 from emu.jit.native import Cpu, compiling_for, current_cpu
 from emu.jit.pointers import Pointer, choose_pointer, stack
 from emu.jit.tables import Table
+from emu.jit.tiles.graph import Graph
+from emu.jit.tiles.marking import Body
+from emu.jit.tiles.running import Reader, trace_tiles
 from emu.jit.values import I64, U8, Kind, Value, const, where
 
 Formula = Callable[..., Value]
@@ -49,8 +52,13 @@ class Loop:
         self._describe(inputs, outputs)
         self._parameters = [Array(kind) for kind in inputs] + [Array(kind, written=True) for kind in outputs]
         #: Takes flat, contiguous inputs and then outputs, all of one length; an input may have one item instead.
-        self.flat: Callable[..., object] = self._compiled(_STEP_BITS)
-        self._wide = None if self._cpu.has("avx512f") else self.flat
+        self.flat: Callable[..., object] = self._compiled(self._step_bits[0])
+        self._wide = self.flat if len(self._step_bits) == 1 else None
+
+    @property
+    def _step_bits(self) -> Sequence[int]:
+        """For short arrays, and then for long ones if that differs."""
+        return (_STEP_BITS, _WIDE_STEP_BITS) if self._cpu.has("avx512f") else (_STEP_BITS,)
 
     def _compiled(self, step_bits: int) -> Callable[..., object]:
         lanes = step_bits // max(32, *(x.kind.bits for x in self._parameters))
@@ -61,17 +69,26 @@ class Loop:
         """`flat`, or the same for a job of so many items."""
         if count < WIDE_ITEMS:
             return self.flat
-        self._wide = self._wide or self._compiled(_WIDE_STEP_BITS)
+        self._wide = self._wide or self._compiled(self._step_bits[-1])
         return self._wide
+
+    def for_small(self) -> Loop:
+        """The one that a call on few items goes to."""
+        return self
 
     def _describe(self, inputs: Sequence[Kind], outputs: Sequence[Kind]) -> None:
         self._arity, self._dtypes = len(inputs), [_dtype(kind) for kind in (*inputs, *outputs)]
 
     def _trace_vectors(self, lanes: int, count: Value, *arrays: Pointer) -> None:
-        inputs, outputs = arrays[: self._arity], arrays[self._arity :]
-        moves = [where(x.size == 1, const(I64, 0), -1) for x in inputs]
+        def reader(array: Pointer) -> Reader:
+            move = where(array.size == 1, const(I64, 0), -1)
+            return lambda index: array.load(index & move, lanes)
+
+        self._trace_steps(lanes, count, list(map(reader, arrays[: self._arity])), arrays[self._arity :])
+
+    def _trace_steps(self, lanes: int, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
         for index in loop(0, count, lanes):
-            results = self._formula(*(x.load(index & move, lanes) for x, move in zip(inputs, moves, strict=True)))
+            results = self._formula(*(read(index) for read in inputs))
             for output, result in zip(outputs, [results] if isinstance(results, Value) else results, strict=True):
                 output.store(index, result.spread(lanes))
 
@@ -155,6 +172,18 @@ class Loop:
                     flat(*arrays)
 
             threads.run_tasks(task, -(-count // self.task_items))
+
+
+class TiledLoop(Loop):
+    """For a long formula with several outputs. Inside `deferring` it leaves out its rare cases."""
+
+    @property
+    def _step_bits(self) -> Sequence[int]:
+        return (2 * _STEP_BITS if self._cpu.has("avx512f") else _STEP_BITS,)  # two registers
+
+    def _trace_steps(self, lanes: int, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
+        kinds = [x.kind for x in self._parameters[: self._arity]]
+        trace_tiles(Graph(cast(Body, self._formula), kinds, lanes), count, inputs, outputs)
 
 
 def one_at_a_time(

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from emu.jit.lanes import PIECE_LANES, constants, has_permutes, permuted, transposed
 from emu.jit.pointers import ALIGNMENT, Pointer, opaque, stack
+from emu.jit.tiles.marking import whole
 from emu.jit.values import I32, U8, U32, U64, Kind, Value, builder
 
 
@@ -23,17 +24,20 @@ class Table:
 
     def row(self, index: Value) -> list[Value]:
         """Of a table of two dimensions."""
-        index, (height, width) = index.to(I32), self._rows.shape
+        return list(whole(self._row, [self._kind] * self._rows.shape[1], index.to(I32)))
+
+    def _row(self, index: Value) -> list[Value]:
+        height, width = self._rows.shape
         if self._kind.bits >= 32 and has_permutes(height, index):
             return [self._from_registers(column.copy(), index) for column in self._rows.T]
-        return gathered(self._in_memory(), (index & (height - 1)) * width, width)
+        return gathered(self.in_memory(), (index & (height - 1)) * width, width)
 
     def _from_registers(self, column: np.ndarray, index: Value) -> Value:
         parts = column.view(np.uint32).reshape(len(column), -1).T
         words = [permuted(constants(U32, np.resize(x, max(len(x), PIECE_LANES))), index) for x in parts]
         return (words[0] if len(words) == 1 else words[0].to(U64) | (words[1].to(U64) << 32)).view(self._kind)
 
-    def _in_memory(self) -> Pointer:
+    def in_memory(self) -> Pointer:
         module, name = builder().module, f"table.{id(self)}"
         if name not in module.globals:
             contents = ir.Constant(ir.ArrayType(U8.llvm(), self._rows.nbytes), bytearray(self._rows.tobytes()))

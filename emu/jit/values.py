@@ -61,16 +61,18 @@ def recording(into: Any) -> Iterator[None]:
 
 
 class _Spelled(ir.Instruction):
-    def __init__(self, result: Any, template: str, operands: Sequence[Any]) -> None:
+    def __init__(self, result: Any, template: str, operands: Sequence[Any], has_types: bool) -> None:
         super().__init__(builder().block, result, template, operands)
+        self._has_types = has_types
 
     def descr(self, text: list[str]) -> None:
-        text.append(self.opname.format(*(f"{x.type} {x.get_reference()}" for x in self.operands)) + "\n")
+        operands = (x.get_reference() if self._has_types else f"{x.type} {x.get_reference()}" for x in self.operands)
+        text.append(self.opname.format(*operands) + "\n")
 
 
-def spelled(result: Any, template: str, *operands: Any) -> Any:
-    """Emit an LLVM instruction that llvmlite has no method for."""
-    instruction = _Spelled(result, template, operands)
+def spelled(result: Any, template: str, *operands: Any, has_types: bool = False) -> Any:
+    """Emit an LLVM instruction that llvmlite has no method for. A `{}` gets an operand's type too, unless it has it."""
+    instruction = _Spelled(result, template, operands, has_types)
     builder()._insert(instruction)
     return instruction
 

@@ -10,7 +10,7 @@ import numpy as np
 from emu.jit.flow import when
 from emu.jit.loops import Loop
 from emu.jit.pointers import Pointer, pointer_at
-from emu.jit.values import U8, U64, Kind, Value
+from emu.jit.values import U64, Kind, Value
 from emu.machine.handlers import Handler
 from emu.machine.regions import RegionField, Window, row_at, table_of
 from emu.machine.state import BlockField, WarpField
@@ -64,25 +64,3 @@ class MachineLoop(Loop):
             launch(parameters.tobytes(), last_block + 1, last_thread + 1)
 
         self.flat = self._wide = flat
-
-
-class ShortcutLoop(Loop):
-    """For a function whose loops and memory serve rare operands only, as in a sine of a huge angle.
-
-    `formula` gives the result, and whether the element needs the whole function instead. Those go to `whole()`.
-    """
-
-    def __init__(
-        self, formula: Callable[..., Sequence[Value]], inputs: Sequence[Kind], output: Kind, whole: Callable[[], Loop]
-    ) -> None:
-        super().__init__(formula, inputs, [output, U8])
-        self._whole = whole
-
-    def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
-        if out:
-            inputs = tuple(x.copy() if np.may_share_memory(x, out[0]) else x for x in inputs)
-        results, marks = super().__call__(*inputs, out=out and [out[0], np.empty(out[0].shape, np.uint8)])
-        if np.count_nonzero(marks):
-            places = np.nonzero(marks.view(bool)) if marks.ndim else ()
-            results[places] = self._whole()(*(np.broadcast_to(x, marks.shape)[places] for x in inputs))[0]
-        return [results]

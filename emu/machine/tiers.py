@@ -1,30 +1,129 @@
-"""Which way a function of numbers runs: as one formula, which is fast, or as a program, which is ready sooner."""
+"""Which way a function of numbers runs: as a program, which is ready soonest; as one formula; or in tiles."""
 
 from __future__ import annotations
 
+import timeit
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from emu.jit.loops import Loop
+from emu.jit.loops import WIDE_ITEMS, Loop, TiledLoop
+from emu.jit.values import U8, Kind, Value
 
-#: A formula takes a millisecond or two to compile for each unit of its cost.
+#: A formula takes a millisecond or two to compile for each unit of its cost, and tiles take less.
 _QUICK_COST, _MOST_COST = 400, 2000
+_LEAST_TILED_COST, _MOST_TILED_COST = 24, 4000
 #: On so many elements, a long function's program has run for about as long as its formula takes to compile.
 WARM_UP_ELEMENTS = 1 << 22
+_TRIAL_ELEMENTS, _ELEMENTS_BETWEEN_TRIALS = 1 << 15, 1 << 24
+_LEAVING_SECONDS = 1e-8  # for an element that a shortcut does not finish
+
+LaterLoop = Callable[[], Loop]
+
+
+def _count(inputs: Sequence[np.ndarray]) -> int:
+    return max((x.size for x in inputs), default=1)
+
+
+def _picked(x: np.ndarray, shape: tuple[int, ...], places: np.ndarray) -> np.ndarray:
+    """By their places in the flattened result. NumPy's iterator is slower, but copies no more than those."""
+    return x.take(places) if x.shape == shape and x.flags.c_contiguous else np.broadcast_to(x, shape).flat[places]
+
+
+class _ShortcutLoop(Loop):
+    """`marking` gives the result, and whether the element needs `rest` instead, as a sine of a huge angle may."""
+
+    def __init__(self, marking: Loop, rest: LaterLoop) -> None:
+        self.marking, self._rest = marking, rest
+
+    def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
+        if out:
+            inputs = tuple(x.copy() if np.may_share_memory(x, out[0]) else x for x in inputs)
+        results, marks = self.marking(*inputs, out=out and [out[0], np.empty(out[0].shape, np.uint8)])
+        if np.count_nonzero(marks):
+            places = np.flatnonzero(marks.view(bool))
+            results.put(places, self._rest()(*(_picked(x, marks.shape, places) for x in inputs))[0])
+        return [results]
 
 
 class _WarmingLoop(Loop):
-    def __init__(self, formula: Callable[[], Loop], program: Callable[[], Loop]) -> None:
-        self._formula_loop, self._program_loop, self._elements = cache(formula), program(), 0
+    def __init__(self, cold: LaterLoop, warm: LaterLoop) -> None:
+        self._cold, self._warm, self._elements = cold, cache(warm), 0
 
     def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
-        self._elements += max((x.size for x in inputs), default=1)
-        return (self._formula_loop() if self._elements >= WARM_UP_ELEMENTS else self._program_loop)(*inputs, out=out)
+        self._elements += _count(inputs)
+        return (self._warm if self._elements >= WARM_UP_ELEMENTS else self._cold)()(*inputs, out=out)
 
 
-def fitting_loop(cost: int, formula: Callable[[], Loop], program: Callable[[], Loop]) -> Loop:
+def _trial_seconds(loop: Loop, sample: Sequence[np.ndarray]) -> float:
+    """The elements that leave are only counted, since the machine might print for them."""
+    formula = loop.marking if isinstance(loop, _ShortcutLoop) else loop
+    _, *marks = formula(*sample)
+    seconds = min(timeit.repeat(partial(formula, *sample), number=1, repeat=2))
+    return seconds + _LEAVING_SECONDS * sum(map(np.count_nonzero, marks))
+
+
+class _RacingLoop(Loop):
+    """Whether tiles are faster depends on the host, and on how the data falls into branches. So both ways are timed."""
+
+    def __init__(self, untiled: Loop, tiled: LaterLoop) -> None:
+        self._untiled = self._faster = untiled
+        self._tiled, self._elements_to_trial = cache(tiled), WARM_UP_ELEMENTS
+
+    def for_small(self) -> Loop:
+        return self._untiled
+
+    def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
+        if (count := _count(inputs)) < WIDE_ITEMS:
+            return self._untiled(*inputs, out=out)
+        self._elements_to_trial -= count
+        if self._elements_to_trial <= 0:
+            self._elements_to_trial = _ELEMENTS_BETWEEN_TRIALS
+            sample = [np.resize(x.flat[x.size // 2 : x.size // 2 + _TRIAL_ELEMENTS], _TRIAL_ELEMENTS) for x in inputs]
+            self._faster = min(self._untiled, self._tiled(), key=partial(_trial_seconds, sample=sample))
+        return self._faster(*inputs, out=out)
+
+
+class Composed(NamedTuple):
+    """A function's formulas, and the program that runs any element."""
+
+    #: The result, and whether the element needs another way.
+    marking: Callable[..., tuple[Value, Value]]
+    #: If there is one, a formula that finishes every element.
+    complete: Callable[..., Value] | None
+    #: Whether `marking` is the faster of the two even without tiles.
+    gains_by_marking: bool
+    cost: int
+    program: LaterLoop
+
+
+def _once_warm(cost: int, formula: LaterLoop, program: LaterLoop) -> Loop:
     if cost <= _QUICK_COST:
         return formula()
-    return _WarmingLoop(formula, program) if cost <= _MOST_COST else program()
+    return _WarmingLoop(program, formula) if cost <= _MOST_COST else program()
+
+
+def fitting_loop(function: Composed, inputs: Sequence[Kind], output: Kind) -> Loop:
+    cost, program = function.cost, cache(function.program)
+    rest = program
+    if function.complete:
+        rest = cache(partial(_once_warm, cost, partial(Loop, function.complete, inputs, [output]), program))
+
+    def marking(*words: Value) -> list[Value]:
+        result, has_left = function.marking(*words)
+        return [result, has_left.to(U8)]
+
+    @cache
+    def untiled() -> Loop:
+        if function.complete and not function.gains_by_marking:
+            return rest()
+        return _once_warm(cost, lambda: _ShortcutLoop(Loop(marking, inputs, [output, U8]), rest), program)
+
+    def tiled() -> Loop:
+        return _ShortcutLoop(TiledLoop(marking, inputs, [output, U8]), untiled)
+
+    if not _LEAST_TILED_COST <= cost <= _MOST_TILED_COST:
+        return untiled()
+    return _RacingLoop(untiled(), tiled) if cost <= _QUICK_COST else _WarmingLoop(program, tiled)

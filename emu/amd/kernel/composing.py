@@ -5,38 +5,27 @@ So a scalar register has a value for each element, and a lane mask is its lowest
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from emu.amd.kernel.computing import cost_of
 from emu.amd.kernel.emitter import joined
 from emu.amd.kernel.flow import Stretch
 from emu.amd.kernel.idioms import Idioms
 from emu.amd.kernel.nans import OpenNans, passes_nans
-from emu.amd.kernel.operations import (
-    EXEC,
-    Branch,
-    Cell,
-    Computation,
-    Operation,
-    Position,
-    lanes_cell,
-    mask_cell,
-    scalar_cell,
-    upper_half,
-)
+from emu.amd.kernel.one_lane import LaneView, Leg
+from emu.amd.kernel.operations import Cell, Computation, Operation, lanes_cell, scalar_cell, scalar_cells
 from emu.amd.kernel.unit import EntryCode
-from emu.jit.flow import when
-from emu.jit.pointers import Variable
-from emu.jit.values import BOOL, U32, Kind, Value, const, where
+from emu.amd.kernel.vector import OnWords
+from emu.jit.values import BOOL, U32, Kind, Value, const
+from emu.machine.composing import Outcome, Paths, Piece, Registers
 from emu.machine.regions import Span
 
-_MOST_STRETCHES, _FEWEST_HASTY = 200, 4
-#: For the elements that the formula does not finish.
-_ELSEWHERE = "elsewhere"
-#: Not 0 once a vector load, or a scalar one, has read outside the constants.
-_STRAY_MARKS = _VECTOR_MARK, _SCALAR_MARK = lanes_cell("strayed"), scalar_cell("strayed")
+_MOST_STRETCHES, _FEWEST_HASTY = 300, 4
+#: Not 0 once a load has read outside the constants.
+_STRAYED = lanes_cell("strayed")
 
 
 def _looking_up(operation: Operation, table: Span) -> Operation:
@@ -49,77 +38,49 @@ def _looking_up(operation: Operation, table: Span) -> Operation:
         items, strays = lookup.read(table, joined(words) + shift)
         return [mark | strays.to(U32), *items]
 
-    mark = _VECTOR_MARK if guard else _SCALAR_MARK
-    return Computation(formula, [mark, *operation.outputs], [mark, *address], guard)
+    return Computation(formula, [_STRAYED, *operation.outputs], [_STRAYED, *address], guard)
 
 
-def _only_computes(stretch: Stretch) -> bool:
-    return all(
-        isinstance(each, Computation) and not any(isinstance(x.name, tuple) for x in each.inputs)
-        for _, each in stretch.operations
-    )
+def _register(cell: Cell) -> Cell:
+    return scalar_cell(str(cell.name)) if cell.shape == "mask" else cell
 
 
-def _computations(stretch: Stretch) -> list[Computation]:
-    return [each for _, each in stretch.operations if isinstance(each, Computation)]
+def _cost(computation: Computation, is_in_idiom: bool) -> int:
+    is_move = isinstance(computation.formula, OnWords) and computation.formula.form.opcode.is_move
+    return 0 if is_move or not computation.guard else 1 if is_in_idiom else cost_of(computation)
 
 
-class _Registers:
-    """Through one stretch. Vector results are merged with the old values only when their guard changes."""
+class _LegTracer:
+    def __init__(self, registers: Registers, wave_lanes: int, is_hasty: bool) -> None:
+        self._before, self._wave_lanes, self._is_hasty = registers, wave_lanes, is_hasty
+        self._written = {_STRAYED: const(U32, 0)}
 
-    def __init__(self, before: Callable[[Cell], Value], width: int, wave_lanes: int, is_hasty: bool) -> None:
-        self._before, self._width, self._wave_lanes = before, width, wave_lanes
-        self._open_nans = OpenNans() if is_hasty else None
-        self.has_open_nan = const(BOOL, 0)
-        self.written: dict[Cell, Value] = {}
-        self._guard: Cell | None = None
-        self._is_active = const(BOOL, 1)
-        self._unmerged: dict[Cell, Value] = {}
-
-    def read(self, cell: Cell) -> Value:
-        if cell.shape == "mask":
-            word = const(U32, cell.name & 1) if isinstance(cell.name, int) else self.read(scalar_cell(str(cell.name)))
-            return ((word & 1) != 0).spread(self._width)
+    def _read(self, cell: Cell) -> Value:
         if isinstance(cell.name, int):
-            return const(Kind("u", cell.bits), cell.name).spread(self._width)
-        if cell in self._unmerged:
-            return self._unmerged[cell]
-        return self.written[cell] if cell in self.written else self._before(cell)
+            return const(BOOL, cell.name & 1) if cell.shape == "mask" else const(Kind("u", cell.bits), cell.name)
+        word = (self._written if _register(cell) in self._written else self._before)[_register(cell)]
+        return (word & 1) != 0 if cell.shape == "mask" else word
 
-    def _merge(self) -> None:
-        unmerged, self._unmerged, self._guard = self._unmerged, {}, None
-        if self._open_nans:
-            self.has_open_nan |= self._is_active & self._open_nans.met_any()
-        self.written |= {cell: where(self._is_active, x, self.read(cell)) for cell, x in unmerged.items()}
-
-    def run(self, stretch: Stretch) -> None:
-        computations = _computations(stretch)
-        idioms = Idioms(computations, self._wave_lanes)
-        for step, computation in enumerate(computations):
-            self._compute(computation, step, idioms)
-        self._merge()
-
-    def _compute(self, computation: Computation, step: int, idioms: Idioms) -> None:
-        guard = computation.guard
-        if guard and guard != self._guard:
-            self._merge()
-            self._guard, self._is_active = guard, self.read(guard)
-        formula, words = computation.formula, [self.read(x) for x in computation.inputs]
-        if step in idioms.steps:
-            results = idioms.apply(step, words)
+    def _write(self, cell: Cell, x: Value) -> None:
+        if cell.shape == "mask":
+            self._written |= zip(scalar_cells(cell, self._wave_lanes), (x.to(U32), const(U32, 0)), strict=False)
         else:
-            results = self._open_nans.apply(formula, words) if guard and self._open_nans else formula(*words)
-        for cell, x in zip(computation.outputs, results, strict=True):
-            if cell.shape == "lanes":
-                self._unmerged[cell] = x.spread(self._width)
-            elif cell.shape == "scalar":
-                self.written[cell] = x.spread(self._width)
+            self._written[cell] = x
+
+    def run(self, leg: Leg, needed: Collection[Hashable]) -> Outcome:
+        idioms, nans = Idioms(leg.computations, self._wave_lanes), OpenNans()
+        for step, (formula, outputs, inputs, guard) in enumerate(leg.computations):
+            words = list(map(self._read, inputs))
+            if step in idioms.steps:
+                nans.look_at(words)
+                results = idioms.apply(step, words)
             else:
-                self.written[scalar_cell(str(cell.name))] = (x & self._is_active).to(U32)
-                if self._wave_lanes == 64:
-                    self.written[scalar_cell(upper_half(str(cell.name)))] = const(U32, 0).spread(self._width)
-        if any(x.shape != "lanes" and mask_cell(str(x.name)) == self._guard for x in computation.outputs):
-            self._merge()
+                results = nans.apply(formula, words) if self._is_hasty and guard else formula(*words)
+            for cell, x in zip(outputs, results, strict=True):
+                self._write(cell, x)
+        nans.look_at(x for cell, x in self._written.items() if cell in needed)
+        condition = reduce(or_, (self._read(cell) != 0 for cell in leg.condition)) if leg.condition else const(BOOL, 1)
+        return Outcome(self._written, condition, nans.met_any | (self._written[_STRAYED] != 0))
 
 
 class ShortWay:
@@ -129,116 +90,67 @@ class ShortWay:
     """
 
     def __init__(self, entry: EntryCode, first: Stretch) -> None:
-        self._entry, self._first = entry, first
-        self._finished: dict[Position, Stretch] = {}
-        self._open: set[Position] = set()
-        self._loop_heads: set[Position] = set()
+        self._lanes, source = entry.lanes, entry.unit.source
+        start = entry.position._replace(statement=-1)
+        stretches = {start: replace(first, operations=[x for x in first.operations if isinstance(x[1], Computation)])}
+        self._legs: list[Leg] = []
         if len(entry.stretches) <= _MOST_STRETCHES:
-            self._visit(entry.position)
+            for position, stretch in entry.stretches.items():
+                operations = [(line, _looking_up(x, source.constants.span)) for line, x in stretch.operations]
+                stretches[position] = replace(stretch, operations=operations)
+            self._legs = LaneView(stretches, entry.lanes, source.last_index).legs(start)
+        self._any_paths = self._paths([], False)
 
-    def _visit(self, position: Position) -> None:
-        if position in self._open:
-            self._loop_heads.add(position)
-        elif position not in self._finished and _only_computes(stretch := self._with_lookups(position)):
-            self._open.add(position)
-            for target in self._branch_targets(stretch):
-                self._visit(target)
-            self._open.remove(position)
-            self._finished[position] = stretch
+    def _piece(self, leg: Leg, is_hasty: bool) -> Piece:
+        reads: list[Cell] = []
+        writes = {_STRAYED}
 
-    def _with_lookups(self, position: Position) -> Stretch:
-        stretch, table = self._entry.stretches[position], self._entry.unit.source.constants.span
-        return replace(stretch, operations=[(line, _looking_up(x, table)) for line, x in stretch.operations])
+        def earlier(cells: Sequence[Cell]) -> Iterator[Cell]:
+            return (x for x in map(_register, (x for x in cells if isinstance(x.name, str))) if x not in writes)
 
-    @staticmethod
-    def _branch_targets(stretch: Stretch) -> list[Position]:
-        return [x for x in stretch.way_on[:2] if x] if isinstance(stretch.way_on, Branch) else []
+        for each in leg.computations:
+            reads += earlier(each.inputs)
+            writes.update(x for cell in each.outputs for x in scalar_cells(cell, self._lanes) or [cell])
+        reads += earlier(leg.condition)
 
-    @cached_property
-    def _stretches(self) -> dict[Position, Stretch]:
-        """Each comes after all that lead to it."""
-        reached, found = {self._entry.position}, {}
-        for position in reversed(self._finished):
-            if position in reached and position not in self._loop_heads:
-                found[position] = self._finished[position]
-                reached.update(self._branch_targets(found[position]))
-        return found
+        def run(registers: Registers, needed: Collection[Hashable]) -> Outcome:
+            return _LegTracer(registers, self._lanes, is_hasty).run(leg, needed)
 
-    @cached_property
-    def _steps(self) -> list[Computation]:
-        return [x for each in self._stretches.values() for x in _computations(each)]
+        in_idioms = Idioms(leg.computations, self._lanes).steps
+        return Piece(run, reads, writes, sum(_cost(x, step in in_idioms) for step, x in enumerate(leg.computations)))
+
+    def _paths(self, results: Sequence[Cell], is_hasty: bool) -> Paths:
+        pieces = {leg: self._piece(leg, is_hasty) for leg in self._legs}
+        for leg, piece in pieces.items():
+            piece.targets = [pieces[x] if isinstance(x, Leg) else x for x in leg.targets]
+        return Paths(list(pieces.values()), results)
 
     @property
     def cost(self) -> int:
-        return sum(cost_of(x) for x in self._steps if x.guard)
-
-    @property
-    def gains_by_haste(self) -> bool:
-        count = 0
-        for computations in map(_computations, self._stretches.values()):
-            in_idioms = Idioms(computations, self._entry.lanes).steps
-            count += sum(passes_nans(x.formula) and step not in in_idioms for step, x in enumerate(computations))
-        return count >= _FEWEST_HASTY
+        return self._any_paths.cost
 
     @property
     def returns(self) -> bool:
-        return any(map(self._entry.is_return, self._stretches.values()))
+        return bool(self._any_paths.pieces)
 
     @cached_property
     def is_whole(self) -> bool:
         """Whether every element returns on it."""
+        can_stray = any(_STRAYED in each.outputs for leg in self._legs for each in leg.computations)
+        return self._any_paths.always_return and not can_stray
 
-        def stays(stretch: Stretch) -> bool:
-            if isinstance(stretch.way_on, Branch):
-                return all(x in self._stretches for x in stretch.way_on[:2])
-            return self._entry.is_return(stretch)
-
-        outputs = {x for step in self._steps for x in step.outputs}
-        keeps_return_address = not any(x.name in ("s30", "s31") for x in outputs)
-        cannot_stray = outputs.isdisjoint(_STRAY_MARKS)
-        return self.returns and keeps_return_address and cannot_stray and all(map(stays, self._stretches.values()))
+    @property
+    def gains_by_haste(self) -> bool:
+        count = 0
+        for leg in self._legs:
+            in_idioms = Idioms(leg.computations, self._lanes).steps
+            count += sum(passes_nans(x.formula) and step not in in_idioms for step, x in enumerate(leg.computations))
+        return count >= _FEWEST_HASTY
 
     def trace(
         self, operands: Mapping[Cell, Value], results: Sequence[Cell], is_hasty: bool
     ) -> tuple[list[Value], Value]:
         """The registers `results`, and whether the element has left the short way, as it does at a hasty NaN."""
-        width, wave_lanes = max((x.lanes for x in operands.values()), default=1), self._entry.lanes
-
-        def zero(cell: Cell) -> Value:
-            return const(Kind("u", cell.bits), 0).spread(width)
-
-        start = _Registers(zero, width, wave_lanes, False)
-        start.written = {cell: x.spread(width) for cell, x in {**operands, scalar_cell("exec"): const(U32, 1)}.items()}
-        start.run(self._first)
-        homes = {cell: Variable(start.read(cell)) for cell in (*self._written_cells(), *start.written, *results)}
-        places: list[object] = [*self._stretches, _ELSEWHERE]
-        arrivals = {x: Variable(const(BOOL, int(x == self._entry.position)).spread(width)) for x in places}
-        for position, stretch in self._stretches.items():
-            with when(here := arrivals[position].get()):
-                registers = _Registers(lambda x: homes[x].get() if x in homes else zero(x), width, wave_lanes, is_hasty)
-                registers.run(stretch)
-                for target, goes in [*self._ways(stretch, registers), (_ELSEWHERE, registers.has_open_nan)]:
-                    arrived = arrivals.get(target, arrivals[_ELSEWHERE])
-                    arrived.set(arrived.get() | (here & goes))
-                for cell, x in registers.written.items():
-                    homes[cell].set(where(here, x, homes[cell].get()))
-        has_left = arrivals[_ELSEWHERE].get()
-        for mark in filter(homes.__contains__, _STRAY_MARKS):
-            has_left |= homes[mark].get() != 0
-        return [homes[cell].get() for cell in results], has_left
-
-    def _written_cells(self) -> dict[Cell, None]:
-        outputs = [x for step in self._steps for x in step.outputs]
-        masks = [str(x.name) for x in (EXEC, *outputs) if x.shape == "mask"]
-        words = [scalar_cell(name) for mask in masks for name in (mask, upper_half(mask))]
-        return dict.fromkeys([*(x for x in outputs if x.shape != "mask"), *words])
-
-    def _ways(self, stretch: Stretch, registers: _Registers) -> list[tuple[object, Value]]:
-        """Each place that an element may go to, and whether it does. One that returns goes nowhere."""
-        way_on = stretch.way_on
-        if isinstance(way_on, Branch):
-            is_set = (registers.read(way_on.condition[0]) | registers.read(way_on.condition[1])) != 0
-            return [(way_on.if_set, is_set), (way_on.if_zero, ~is_set)]
-        if way_on.mode is None:
-            return [(_ELSEWHERE, const(BOOL, 1))]
-        return [(_ELSEWHERE, registers.read(way_on.number) != self._entry.unit.source.last_index)]
+        return self._paths(results, is_hasty).trace(
+            lambda x: operands[x] if x in operands else const(Kind("u", x.bits), 0)
+        )

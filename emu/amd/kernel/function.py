@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 from emu.amd.isa.mode import Mode
 from emu.amd.kernel import descriptor
@@ -21,14 +21,14 @@ from emu.arithmetic.formats import Format
 from emu.core.evidence import Evidence
 from emu.core.op import Op
 from emu.jit.loops import Loop
-from emu.jit.values import U8, Kind, Value
+from emu.jit.values import Kind, Value
 from emu.machine import dispatch
-from emu.machine.elements import BLOCK_THREADS, MachineLoop, ShortcutLoop, moving_elements
+from emu.machine.elements import BLOCK_THREADS, MachineLoop, moving_elements
 from emu.machine.frames import Launch
 from emu.machine.functions import Formal, NumberFunction
 from emu.machine.modules import demangled
 from emu.machine.state import rounded_up
-from emu.machine.tiers import fitting_loop
+from emu.machine.tiers import Composed, fitting_loop
 from emu.machine.tracing.watches import Plan, current_plan, per_plan
 
 _PRESENT, _RETURN_ADDRESS = mask_cell("present"), 30
@@ -184,25 +184,17 @@ class AmdFunction(NumberFunction):
         for source, fmt, cells, item in zip(sources, inputs, _operand_registers(inputs), items, strict=True):
             operands.update(zip(cells, _passing(source, fmt)(item), strict=True))
         words, has_left = self._short_way.trace(operands, _registers(0, output), is_hasty)
-        return _returning(output)(*words)[0], has_left.to(U8)
+        return _returning(output)(*words)[0], has_left
 
     def _loop(self, sources: Sequence[Format], op: Op, plan: Plan | None) -> Loop:
-        way, program = self._short_way, cache(partial(self._on_machine, sources, op, plan))
-        if plan or not way.returns:
+        program = partial(self._on_machine, sources, op, plan)
+        if plan or not (way := self._short_way).returns:
             return program()
         self._entry.warn_of_guesses()
-        composed, kinds = partial(self._composed, sources, op.inputs, op.output), [fmt.word for fmt in sources]
-
-        def whole() -> Loop:
-            return Loop(lambda *items: composed(False, *items)[0], kinds, [op.output.word])
-
-        def formula() -> Loop:
-            if way.is_whole and not way.gains_by_haste:
-                return whole()
-            rest = cache(partial(fitting_loop, way.cost, whole, program)) if way.is_whole else program
-            return ShortcutLoop(partial(composed, True), kinds, op.output.word, rest)
-
-        return fitting_loop(way.cost, formula, program)
+        composed = partial(self._composed, sources, op.inputs, op.output)
+        complete = (lambda *items: composed(False, *items)[0]) if way.is_whole else None
+        function = Composed(partial(composed, True), complete, way.gains_by_haste, way.cost, program)
+        return fitting_loop(function, [fmt.word for fmt in sources], op.output.word)
 
     def _on_machine(self, sources: Sequence[Format], op: Op, plan: Plan | None) -> Loop:
         unit = self._unit.for_plan(plan)

@@ -18,6 +18,7 @@ from emu.arithmetic import floats
 from emu.arithmetic.floats import HOST_KINDS
 from emu.arithmetic.formats import F32, Format
 from emu.jit.flow import rarely
+from emu.jit.tiles.marking import undeferred
 from emu.jit.values import Value, fused, lanewise, two_to
 
 _NEAR_TIE = two_to(-16)  # ulps
@@ -118,6 +119,8 @@ def _host_quotient(fmt: Format, _: Value, denominator: Value, numerator: Value) 
 
 def _host_root(fmt: Format, x: Value) -> tuple[Value, Value]:
     root = lanewise("sqrt", x)
+    if fmt is F32:  # its sequence decides by exact residuals, however near a tie
+        return root, _is_moderate(fmt, x) & (x > 0)
     return root, _is_moderate(fmt, x) & _is_clear_of_ties(fmt, root, fused(-root, root, x), 2 * root)
 
 
@@ -181,7 +184,7 @@ class Idioms:
         """The results of one of `steps`."""
         self._words[step] = words
         if step not in self._found:
-            return self._formulas[step](*words)
+            return undeferred(lambda: self._formulas[step](*words))
         steps, start = self._found[step]
         formula = self._formulas[start]
         assert isinstance(formula, OnWords)

@@ -14,12 +14,11 @@ from emu.arithmetic.convert import convert
 from emu.arithmetic.floats import power_of_two
 from emu.arithmetic.formats import BF16, F16, F32, F64, Format
 from emu.arithmetic.rounding import AnyNan, FloatRules, NanRule, round_to_odd
-from emu.jit.flow import rarely
+from emu.jit.flow import rarely, sometimes
 from emu.jit.loops import Formula, tabulated
 from emu.jit.values import DOUBLE, FLOAT, I32, U64, Value, const, lanewise, two_to, where
 
 _ROOTS = {"rcp": RCP, "rsqrt": unit.RSQ, "sqrt": SQRT}
-_RECIPROCAL_IS_TINY = 0x7E800000  # from 2**126 on
 _EXP_IS_ONE = 0x33800000  # below 2**-24
 _LOG_NEAR_ONE = 1 << 18  # steps of the encoding
 _SINE_IS_LINEAR = 0x39C00000  # below 1.5 * 2**-12
@@ -28,6 +27,11 @@ _SINE_SLOPE = 0x40C90FD5  # six steps below 2 * pi
 
 def _result_exponent(root: Root, exponent: Value) -> Value:
     return -exponent if root is RCP else exponent >> 1 if root is SQRT else -(exponent >> 1)
+
+
+def _reciprocal_is_tiny(fmt: Format) -> int:
+    """The bits of the least number whose reciprocal may be subnormal."""
+    return fmt.infinity - 2 * fmt.min_normal
 
 
 def _with_special_values(root: Root, fmt: Format, x: Value, size: Value, nans: NanRule) -> Value:
@@ -48,15 +52,18 @@ def _root_f32(root: Root, x: Value, rules: FloatRules) -> Value:
         return _with_special_values(root, F32, floats.flush(F32, x), flushed.unsigned, rules.nans)
 
     if root is RCP:
-        is_usual = floats.is_within(floats.magnitude(F32, x), F32.min_normal, _RECIPROCAL_IS_TINY)
+        is_usual = floats.is_within(floats.magnitude(F32, x), F32.min_normal, _reciprocal_is_tiny(F32))
         return rarely(~is_usual, special, size.unsigned | floats.sign(F32, x))
     return rarely(~floats.is_within(x, F32.min_normal, F32.infinity), special, size.unsigned)
 
 
 def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     x = rules.read(F64, x)
-    significand, exponent = doubles.unpack(x.view(DOUBLE))
-    fraction = significand.view(U64) & (F64.min_normal - 1)
+    size = floats.magnitude(F64, x) if root is RCP else x
+    is_usual = floats.is_within(size, F64.min_normal, _reciprocal_is_tiny(F64))
+    significand = rarely(~is_usual, lambda: doubles.unpack(x.view(DOUBLE))[0].view(U64), x)
+    exponent = rarely(~is_usual, lambda: doubles.unpack(x.view(DOUBLE))[1], floats.exponent_field(F64, x) - F64.bias)
+    fraction = significand & (F64.min_normal - 1)
     argument = root.argument(fraction, F64.fraction_bits)
     total, scale = root.sum(argument, exponent, with_bias=True).exact(), _result_exponent(root, exponent)
 
@@ -64,14 +71,18 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
         """Two steps reach subnormals and overflow. The sum is short enough to lose no bit on the way."""
         return (number * power_of_two(DOUBLE, scale >> 1) * power_of_two(DOUBLE, scale - (scale >> 1))).view(U64)
 
+    def special() -> Value:
+        size = scaled(total)
+        if root is not SQRT:
+            size -= ((total == 1) & is_off_a_power & (scale <= F64.bias + 1)).to(U64)
+        if root is RCP:
+            size = where(is_all_ones, scaled(const(DOUBLE, 0.5)) + 1, size)
+        return _with_special_values(root, F64, x, floats.flush(F64, size) if rules.flush_outputs else size, rules.nans)
+
     # The sum is exact at a power of two. Bits that the unit does not read still move the result one step off it.
-    size = scaled(total)
-    if root is not SQRT:
-        is_just_below = (total == 1) & (argument == 0) & (fraction != 0) & (scale <= F64.bias + 1)
-        size -= is_just_below.to(U64)
-    if root is RCP:
-        size = rarely(fraction == F64.min_normal - 1, lambda: scaled(const(DOUBLE, 0.5)) + 1, size)
-    return _with_special_values(root, F64, x, floats.flush(F64, size) if rules.flush_outputs else size, rules.nans)
+    is_off_a_power, is_all_ones = (argument == 0) & (fraction != 0), fraction == F64.min_normal - 1
+    result = total.view(U64) + (scale.unsigned << F64.fraction_bits)
+    return rarely(~is_usual | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
 
 
 def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Sum], Value]) -> Value:
@@ -92,18 +103,19 @@ def _to_f16_precision(total: Sum) -> Value:
     return round_to_odd(nearest, (total.exact() - nearest.to(DOUBLE)).to(FLOAT)).view(I32)
 
 
-def _log(x: Value, rules: FloatRules) -> Value:
+def _log_near_one(x: Value) -> Value:
     steps = x.signed - F32.one
+    result = rarely(floats.is_within(steps, 1, _LOG_NEAR_ONE), lambda: unit.log2_above_one(steps), const(F32.word, 0))
+    return rarely(floats.is_within(~steps, 0, _LOG_NEAR_ONE), lambda: unit.log2_below_one(-steps), result)
 
-    def above_one() -> Value:
-        return where(steps == 0, 0, unit.log2_above_one(steps))
 
+def _log(x: Value, rules: FloatRules) -> Value:
     def special() -> Value:
         infinite = where(x == F32.infinity, x, rules.nans.choose(F32, x))
         return where(floats.is_tiny(F32, x), F32.sign_bit | F32.infinity, infinite)
 
-    result = rarely(floats.is_within(x, F32.one, F32.one + _LOG_NEAR_ONE), above_one, unit.log2(x))
-    result = rarely(floats.is_within(x, F32.one - _LOG_NEAR_ONE, F32.one), lambda: unit.log2_below_one(-steps), result)
+    is_near_one = floats.is_within(x, F32.one - _LOG_NEAR_ONE, F32.one + _LOG_NEAR_ONE)
+    result = sometimes(is_near_one, _log_near_one, x, unit.log2(x))
     return rarely(~floats.is_within(x, F32.min_normal, F32.infinity), special, result)
 
 

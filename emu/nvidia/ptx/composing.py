@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import lru_cache, partial
 
 from emu.arithmetic.floats import HOST_KINDS
-from emu.jit.flow import when
-from emu.jit.pointers import Variable
-from emu.jit.values import BOOL, Value, const, where
+from emu.jit.values import BOOL, Value, const
+from emu.machine.composing import End, Outcome, Paths, Piece, Registers
 from emu.nvidia.ptx.blocks import Block
 from emu.nvidia.ptx.nans import Results
 from emu.nvidia.ptx.operations import Access, Compute, Constant, Effect, Input, Location, PtxStep
@@ -45,8 +44,7 @@ def compose_run(
     return [results[x] for x in outputs]
 
 
-def composable(blocks: Sequence[Block], tables: Tables) -> list[Block]:
-    """The blocks of a function that a thread can run before it meets a loop, or memory other than `tables`."""
+def _composable(blocks: Sequence[Block], tables: Tables) -> list[Block]:
     reached, found = {blocks[0]}, []
     for block, loop in zip(blocks, loop_bounds(blocks), strict=True):
         effects = [each.action for each in block.instructions if isinstance(each.action, Effect)]
@@ -56,36 +54,37 @@ def composable(blocks: Sequence[Block], tables: Tables) -> list[Block]:
     return found
 
 
-def compose_blocks(
-    blocks: Sequence[Block], tables: Tables, result: Register, parameters: Sequence[Register], *words: Value
-) -> tuple[Value, Value]:
-    """The result of `composable` blocks, and whether the lane has left them. One that no lane reaches is skipped."""
-    lanes = max((x.lanes for x in words), default=1)
-    homes = {x: Variable(const(word_kind(x.bits), 0).spread(lanes)) for block in blocks for x in block.exports}
-    homes |= {x: Variable(word.spread(lanes)) for x, word in zip(parameters, words, strict=True)}
-    arrivals = {block: Variable(const(BOOL, int(block is blocks[0])).spread(lanes)) for block in blocks}
-    has_left = Variable(const(BOOL, 0).spread(lanes))
-
+def _run_block(block: Block, tables: Tables, registers: Registers, needed: Collection[Hashable]) -> Outcome:
     def fetch(x: Input) -> Value:
-        if isinstance(x, Location):
-            return const(word_kind(x.bits), tables.address(x))
-        return homes[x].get() if isinstance(x, Register) and x in homes else const(word_kind(x.bits), 0)
+        return (
+            registers[x]
+            if isinstance(x, Register)
+            else const(word_kind(x.bits), tables.address(x) if isinstance(x, Location) else 0)
+        )
 
-    for block in blocks:
-        with when(here := arrivals[block].get()):
-            results = _results(fetch)
-            for each in block.instructions:
-                if isinstance(each.action, Compute):
-                    results.compute(each.action, each.outputs, each.inputs)
-                elif isinstance(each.action, Access):
-                    items, strays = tables.read(each.action, results[each.inputs[0]])
-                    results.define(each.outputs, items)
-                    has_left.set(has_left.get() | (here & strays & results[each.guard or _ALWAYS]))
-            taken = here if block.condition is None else here & results[block.condition]
-            for register, value in [(x, results[y]) for x, y in block.exports.items()]:
-                homes[register].set(where(here, value, homes[register].get()))
-            for target, goes in zip(block.targets, (taken, here & ~taken), strict=False):
-                if target:
-                    arrived = arrivals.get(target, has_left)
-                    arrived.set(arrived.get() | goes)
-    return fetch(result), has_left.get()
+    results, leaves = _results(fetch), const(BOOL, 0)
+    for each in block.instructions:
+        if isinstance(each.action, Compute):
+            results.compute(each.action, each.outputs, each.inputs)
+        elif isinstance(each.action, Access):
+            items, strays = tables.read(each.action, results[each.inputs[0]])
+            results.define(each.outputs, items)
+            leaves |= strays & results[each.guard or _ALWAYS]
+    written = {x: results[y] for x, y in block.exports.items() if x in needed}
+    return Outcome(written, results[block.condition or _ALWAYS], leaves)
+
+
+def _piece(block: Block, tables: Tables) -> Piece:
+    own = {x for each in block.instructions for x in each.outputs}
+    reads = [*(x for each in block.instructions for x in each.reads), *block.final_reads]
+    cost = sum(cost_of(each.action) if isinstance(each.action, Compute) else LONG_COST for each in block.instructions)
+    earlier = [x for x in reads if isinstance(x, Register) and x not in own]
+    return Piece(partial(_run_block, block, tables), earlier, block.exports, cost)
+
+
+def paths_of(blocks: Sequence[Block], tables: Tables, result: Register) -> Paths:
+    """What a thread can run of a function before it meets a loop, or memory other than `tables`."""
+    pieces = {block: _piece(block, tables) for block in _composable(blocks, tables)}
+    for block, piece in pieces.items():
+        piece.targets = [pieces.get(x, End.ELSEWHERE) if x else End.RETURN for x in block.targets]
+    return Paths(list(pieces.values()), [result])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from emu.arithmetic.convert import convert_each
@@ -12,15 +12,16 @@ from emu.arithmetic.formats import Format
 from emu.core.evidence import Evidence, warn_if_guessed
 from emu.core.op import Op
 from emu.jit.loops import Loop
-from emu.jit.values import U8, Value
+from emu.jit.values import Value, const
 from emu.machine import dispatch, divergence
-from emu.machine.elements import BLOCK_THREADS, MachineLoop, ShortcutLoop, moving_elements
+from emu.machine.composing import Paths
+from emu.machine.elements import BLOCK_THREADS, MachineLoop, moving_elements
 from emu.machine.frames import Launch
 from emu.machine.handlers import Reach
-from emu.machine.tiers import fitting_loop
+from emu.machine.tiers import Composed, fitting_loop
 from emu.machine.tracing.watches import Plan, current_plan, per_plan
 from emu.nvidia.ptx.blocks import Block
-from emu.nvidia.ptx.composing import LONG_COST, composable, compose_blocks, cost_of
+from emu.nvidia.ptx.composing import paths_of
 from emu.nvidia.ptx.lowering import lower
 from emu.nvidia.ptx.operations import Access, Compute, Effect, PtxStep, resize
 from emu.nvidia.ptx.syntax import WARP, Register, Special, word_kind
@@ -80,25 +81,22 @@ class FunctionOp(Op):
         return op
 
     @cached_property
-    def _tables(self) -> Tables:
-        return Tables(self.assembled)
-
-    @cached_property
-    def _blocks(self) -> list[Block]:
-        """Those that can be one formula."""
-        return composable(self.assembled.blocks, self._tables)
+    def _paths(self) -> Paths:
+        return paths_of(self.assembled.blocks, Tables(self.assembled), self.assembled.code.results[0])
 
     @cached_property
     def _only_computes(self) -> bool:
         assembled = self.assembled
         uses_memory = assembled.used or any(isinstance(each.action, Effect) for each in assembled.instructions)
-        return not uses_memory and len(self._blocks) == len(assembled.blocks)
+        return not uses_memory and self._paths.always_return
 
     def _composed(self, *words: Value) -> tuple[Value, Value]:
-        code = self.assembled.code
-        passed = map(_as_parameter, self.inputs, words, (x.bits for x in code.parameters))
-        result, has_left = compose_blocks(self._blocks, self._tables, code.results[0], code.parameters, *passed)
-        return result.to(self.output.word), has_left.to(U8)
+        parameters = self.assembled.code.parameters
+        passed = dict(
+            zip(parameters, map(_as_parameter, self.inputs, words, (x.bits for x in parameters)), strict=True)
+        )
+        (result,), has_left = self._paths.trace(lambda x: passed[x] if x in passed else const(word_kind(x.bits), 0))
+        return result.to(self.output.word), has_left
 
     def loop(self, sources: tuple[Format, ...] | None = None) -> Loop:
         sources = sources or self.inputs
@@ -116,20 +114,16 @@ class FunctionOp(Op):
         return per_plan(lambda sources, plan: self._on_machine(sources, Assembled(unit, name, plan)))
 
     def _new_loop(self, sources: tuple[Format, ...]) -> Loop:
-        actions = [each.action for block in self._blocks for each in block.instructions]
-        program, kinds = cache(partial(self._on_machine, sources, self.assembled)), [fmt.word for fmt in sources]
-        if not any(None in block.targets for block in self._blocks):
+        program = partial(self._on_machine, sources, self.assembled)
+        if not self._paths.pieces:
             return program()
 
-        def composed(*words: Value) -> tuple[Value, Value]:
+        def marking(*words: Value) -> tuple[Value, Value]:
             return self._composed(*convert_each(sources, self.inputs, words))
 
-        def formula() -> Loop:
-            if self._only_computes:
-                return Loop(lambda *words: composed(*words)[0], kinds, [self.output.word])
-            return ShortcutLoop(composed, kinds, self.output.word, program)
-
-        return fitting_loop(sum(cost_of(x) if isinstance(x, Compute) else LONG_COST for x in actions), formula, program)
+        complete = (lambda *words: marking(*words)[0]) if self._only_computes else None
+        function = Composed(marking, complete, False, self._paths.cost, program)
+        return fitting_loop(function, [fmt.word for fmt in sources], self.output.word)
 
     @cached_property
     def scalar(self) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from emu.jit.values import U64, Value
 from emu.machine.handlers import Reach
 from emu.machine.lookups import Lookup
@@ -26,7 +28,7 @@ class Tables:
             return False
         return effect.space in self._spans and _lookup(effect).fits(self._spans[effect.space])
 
-    def read(self, load: Access, base: Value) -> tuple[list[Value], Value]:
+    def read(self, load: Access, base: Value) -> tuple[Sequence[Value], Value]:
         """See `Lookup.read`."""
         span = self._spans[load.space]
         shift = load.offset - (span.start if load.space == "global" else 0)

@@ -55,8 +55,8 @@ SEQUENCES = {
 @pytest.fixture
 def shortened(monkeypatch):
     """Gets an entry for each sequence that is given to the host."""
-    found, real = [], idioms._is_clear_of_ties
-    monkeypatch.setattr(idioms, "_is_clear_of_ties", lambda *values: found.append(1) or real(*values))
+    found, real = [], idioms._is_moderate
+    monkeypatch.setattr(idioms, "_is_moderate", lambda *values: found.append(1) or real(*values))
     return found
 
 

@@ -1,0 +1,110 @@
+"""A marked formula after LLVM's optimiser: its instructions, and the branch that each belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from llvmlite import ir
+
+from emu.jit import native
+from emu.jit.tiles.marking import Branch, Entry, Exit, Marking, Whole
+from emu.jit.values import BOOL, DOUBLE, FLOAT, Kind, Value, builder
+
+_NAME = re.compile(r"%[-\w.]+")
+_INSTRUCTION = re.compile(r"^  (%\S+) = (.*?)(?: #\d+)?$", re.MULTILINE)
+_MARK = re.compile(r"@(mark\.\d+)\(")
+_TYPE = re.compile(r"(?:<(\d+) x )?(\w+)>?")
+_KINDS = {"float": FLOAT, "double": DOUBLE, "i1": BOOL}
+_RESULT = "result"
+
+
+@dataclass(eq=False)
+class Node:
+    """An instruction. A parameter has neither text nor a mark."""
+
+    kind: Kind
+    lanes: int
+    #: None where all elements have one value. Such a node is repeated wherever it is read.
+    branch: Branch | None
+    #: With a `{}` for each operand.
+    text: str = ""
+    operands: list[Node] = field(default_factory=list)
+    mark: Entry | Exit | Whole | None = None
+
+    @property
+    def is_cast(self) -> bool:
+        """It is the bits of its operand, and so is repeated too."""
+        return self.text.startswith("bitcast") and [x.lanes for x in self.operands] == [self.lanes]
+
+    @property
+    def source(self) -> Node:
+        return self.operands[0].source if self.is_cast else self
+
+
+def _shape(llvm_type: Any) -> tuple[Kind, int]:
+    match = _TYPE.fullmatch(str(llvm_type))
+    assert match
+    return _KINDS.get(match[2]) or Kind("u", int(match[2][1:])), int(match[1] or 1)
+
+
+class Graph:
+    def __init__(self, formula: Callable[..., Sequence[Value]], inputs: Sequence[Kind], lanes: int) -> None:
+        self._marking = Marking(lanes)
+        self.lanes, self.root = lanes, self._marking.root
+        self.parameters = [Node(kind, lanes, self.root) for kind in inputs]
+        #: Each comes after its operands.
+        self.nodes = list(self.parameters)
+        self.results: list[Node] = []
+
+        def body(*arguments: ir.Value) -> ir.Value:
+            with self._marking.active():
+                results = [x.spread(lanes).llvm for x in formula(*map(Value, inputs, arguments))]
+            shape = ir.FunctionType(ir.IntType(1), [x.type for x in results])
+            return builder().call(ir.Function(builder().module, shape, _RESULT), results)
+
+        module = native.traced("formula", ir.IntType(1), [kind.llvm(lanes) for kind in inputs], body)
+        # With no AVX-512 there is no shield against its faults yet, which would be memory accesses.
+        simplified = native.optimised(module, replace(native.current_cpu(), features="-avx512f"))
+        self._read(simplified.get_function("formula"))
+
+    def _read(self, function: Any) -> None:
+        (block,) = function.blocks
+        named = {f"%{x.name}": node for x, node in zip(function.arguments, self.parameters, strict=True)}
+        for (name, text), instruction in zip(_INSTRUCTION.findall(str(function)), block.instructions, strict=False):
+            operands, mark = [named[x] for x in _NAME.findall(text)], _MARK.search(text)
+            if f"@{_RESULT}(" in text:
+                self.results = _with_constants(instruction, operands)
+            elif mark:
+                named[name] = self._marked(instruction, self._marking.marks[mark[1]], operands)
+            else:
+                named[name] = self._added(
+                    Node(*_shape(instruction.type), _branch_of(operands), _NAME.sub("{}", text), operands)
+                )
+
+    def _marked(self, call: Any, mark: Entry | Exit | Whole, named: list[Node]) -> Node:
+        operands = _with_constants(call, named)
+        if isinstance(mark, Whole):
+            branch = _branch_of(operands)
+        elif not operands[-1].branch:
+            return operands[-1]
+        else:
+            branch = mark.branch if isinstance(mark, Entry) else mark.branch.parent
+        return self._added(Node(*_shape(call.type), branch, "", operands, mark))
+
+    def _added(self, node: Node) -> Node:
+        self.nodes.append(node)
+        return node
+
+
+def _branch_of(operands: Sequence[Node]) -> Branch | None:
+    """Values pass between branches by marks alone, so all that vary have the same."""
+    return next((x.branch for x in operands if x.branch), None)
+
+
+def _with_constants(call: Any, named: Sequence[Node]) -> list[Node]:
+    """All the arguments of a call, given those that have names."""
+    left, (*arguments, _callee) = iter(named), call.operands
+    return [Node(*_shape(x.type), None, f"bitcast {x} to {x.type}") if x.is_constant else next(left) for x in arguments]
