@@ -16,7 +16,7 @@ from emu.jit.values import BOOL, Value, const, where
 #: Cheaper code is run for all elements: skipping it would cost more.
 _LEAST_SKIPPED, _LEAST_SKIPPED_IN_TILES = 3, 10
 _SKIPPING_COST = 4
-_DEEPEST = 24
+_DEEPEST = 24  # skips inside skips
 
 Registers = Mapping[Any, Value]
 
@@ -40,7 +40,7 @@ class Piece:
     """Code with no branch in it. `reads` are the registers whose earlier values it needs."""
 
     #: Takes the registers, and those that later code needs.
-    run: Callable[[Registers, Collection[Hashable]], Outcome]
+    run: Callable[[Registers, Collection[Any]], Outcome]
     reads: Collection[Hashable]
     writes: Collection[Hashable]
     cost: int
@@ -76,24 +76,6 @@ class Paths:
         for piece in reversed(self.pieces):
             later = (x for target in piece.targets for x in self._live.get(target, ()) if x not in piece.writes)
             self._live[piece] = dict.fromkeys([*piece.reads, *later])
-        #: For each, those that every path to it passes, with itself.
-        self._passed: dict[Piece, set[Piece]] = {}
-        for piece in self.pieces:
-            self._passed[piece] = passed = self._passed.get(piece, set()) | {piece}
-            for target in piece.targets:
-                if isinstance(target, Piece):
-                    self._passed[target] = self._passed.get(target, passed) & passed
-
-    def _worth_skipping(self, least_cost: int) -> Iterator[Piece]:
-        """Each stands for all that only it leads to, but for what is skipped on its own."""
-        costs: dict[Piece, int] = defaultdict(int)
-        for piece in reversed(self.pieces[1:]):
-            parent = max(self._passed[piece] - {piece}, key=lambda x: len(self._passed[x]))
-            costs[piece] += piece.cost
-            if is_costly := costs[piece] >= least_cost:
-                yield piece
-            is_optional = piece in parent.targets and len(set(parent.targets) & self._live.keys()) > 1
-            costs[parent] += _SKIPPING_COST if is_costly and is_optional else costs[piece]
 
     @property
     def cost(self) -> int:
@@ -105,20 +87,45 @@ class Paths:
 
     def trace(self, first_value: Callable[[Any], Value]) -> tuple[list[Value], Value]:
         """The results, and whether the element must go elsewhere for them."""
-        start = self.pieces[0]
-        self._skippable = set(self._worth_skipping(_LEAST_SKIPPED_IN_TILES if current_marking() else _LEAST_SKIPPED))
-        arrivals, leaves = self._through(start, {x: first_value(x) for x in self._live[start]}, 0)
+        start, tracer = self.pieces[0], _Tracer(self.pieces, self._live)
+        arrivals, leaves = tracer.through(start, {x: first_value(x) for x in self._live[start]}, 0)
         return [arrivals[End.RETURN].registers[x] for x in self._results], leaves
 
-    def _through(self, head: Piece, registers: Registers, depth: int) -> tuple[_Arrivals, Value]:
+
+class _Tracer:
+    """`live` has the registers that each piece, and the return, needs."""
+
+    def __init__(self, pieces: Sequence[Piece], live: Mapping[Piece | End, Collection[Hashable]]) -> None:
+        self._pieces, self._live = pieces, live
+        #: For each, those that every path to it passes, with itself.
+        self._passed: dict[Piece, set[Piece]] = {}
+        for piece in pieces:
+            self._passed[piece] = passed = self._passed.get(piece, set()) | {piece}
+            for target in piece.targets:
+                if isinstance(target, Piece):
+                    self._passed[target] = self._passed.get(target, passed) & passed
+        self._skippable = set(self._worth_skipping(_LEAST_SKIPPED_IN_TILES if current_marking() else _LEAST_SKIPPED))
+
+    def _worth_skipping(self, least_cost: int) -> Iterator[Piece]:
+        """Each stands for all that only it leads to, but for what is skipped on its own."""
+        costs: dict[Piece, int] = defaultdict(int)
+        for piece in reversed(self._pieces[1:]):
+            parent = max(self._passed[piece] - {piece}, key=lambda x: len(self._passed[x]))
+            costs[piece] += piece.cost
+            if is_costly := costs[piece] >= least_cost:
+                yield piece
+            is_optional = piece in parent.targets and len(set(parent.targets) & self._live.keys()) > 1
+            costs[parent] += _SKIPPING_COST if is_costly and is_optional else costs[piece]
+
+    def through(self, head: Piece, registers: Registers, depth: int) -> tuple[_Arrivals, Value]:
         """Run all that only `head` leads to."""
         arrivals: _Arrivals = {head: _Arrival(_ALL, registers)}
         leaves = const(BOOL, 0)
-        for piece in self.pieces:
+        for piece in self._pieces:
             if piece not in arrivals or head not in self._passed[piece]:
                 continue
             here, registers = arrivals.pop(piece)
-            if not arrivals:
+            if not arrivals:  # the others have gone elsewhere, and what they compute is of no matter
                 here = _ALL
             if arrivals and piece in self._skippable and depth < _DEEPEST:
                 onward, left = self._skipped_unless(here, piece, registers, depth + 1)
@@ -132,12 +139,11 @@ class Paths:
     def _step(self, piece: Piece, registers: Registers) -> tuple[_Arrivals, Value]:
         needed = [x for target in piece.targets for x in self._live.get(target, ())]
         (written, condition, leaves), deferred = deferring(partial(piece.run, registers, needed))
+        after = {**registers, **written}
         arrivals: _Arrivals = {}
         for target, goes in zip(piece.targets, (condition, ~condition), strict=False):
             if target in self._live:
-                _arrive(
-                    arrivals, target, goes, {x: (written if x in written else registers)[x] for x in self._live[target]}
-                )
+                _arrive(arrivals, target, goes, {x: after[x] for x in self._live[target]})
             else:
                 leaves |= goes
         return arrivals, leaves | deferred
@@ -146,7 +152,7 @@ class Paths:
         inner: _Arrivals = {}
 
         def body(*values: Value) -> list[Value]:
-            arrivals, leaves = self._through(head, dict(zip(registers, values, strict=True)), depth)
+            arrivals, leaves = self.through(head, dict(zip(registers, values, strict=True)), depth)
             inner.update(arrivals if len(arrivals) > 1 else {x: y._replace(here=_ALL) for x, y in arrivals.items()})
             return [*(x for goes, live in inner.values() for x in (goes, *live.values())), leaves]
 

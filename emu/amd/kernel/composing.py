@@ -5,22 +5,23 @@ So a scalar register has a value for each element, and a lane mask is its lowest
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import or_
 
+from emu.amd.kernel import haste
 from emu.amd.kernel.computing import cost_of
 from emu.amd.kernel.emitter import joined
 from emu.amd.kernel.flow import Stretch
+from emu.amd.kernel.haste import Word
 from emu.amd.kernel.idioms import Idioms
-from emu.amd.kernel.nans import OpenNans, passes_nans
 from emu.amd.kernel.one_lane import LaneView, Leg
 from emu.amd.kernel.operations import Cell, Computation, Operation, lanes_cell, scalar_cell, scalar_cells
 from emu.amd.kernel.unit import EntryCode
 from emu.amd.kernel.vector import OnWords
 from emu.jit.values import BOOL, U32, Kind, Value, const
-from emu.machine.composing import Outcome, Paths, Piece, Registers
+from emu.machine.composing import End, Outcome, Paths, Piece, Registers
 from emu.machine.regions import Span
 
 _MOST_STRETCHES, _FEWEST_HASTY = 300, 4
@@ -52,35 +53,35 @@ def _cost(computation: Computation, is_in_idiom: bool) -> int:
 
 class _LegTracer:
     def __init__(self, registers: Registers, wave_lanes: int, is_hasty: bool) -> None:
-        self._before, self._wave_lanes, self._is_hasty = registers, wave_lanes, is_hasty
-        self._written = {_STRAYED: const(U32, 0)}
+        self._wave_lanes, self._compute = wave_lanes, haste.hastily if is_hasty else haste.exactly
+        self._words = {cell: Word(x) for cell, x in registers.items()} | {_STRAYED: Word(const(U32, 0))}
 
-    def _read(self, cell: Cell) -> Value:
+    def _read(self, cell: Cell) -> Word:
         if isinstance(cell.name, int):
-            return const(BOOL, cell.name & 1) if cell.shape == "mask" else const(Kind("u", cell.bits), cell.name)
-        word = (self._written if _register(cell) in self._written else self._before)[_register(cell)]
-        return (word & 1) != 0 if cell.shape == "mask" else word
+            return Word(const(BOOL, cell.name & 1) if cell.shape == "mask" else const(Kind("u", cell.bits), cell.name))
+        word = self._words[_register(cell)]
+        return word._replace(value=(word.value & 1) != 0) if cell.shape == "mask" else word
 
-    def _write(self, cell: Cell, x: Value) -> None:
+    def _write(self, cell: Cell, word: Word) -> None:
         if cell.shape == "mask":
-            self._written |= zip(scalar_cells(cell, self._wave_lanes), (x.to(U32), const(U32, 0)), strict=False)
+            halves = word._replace(value=word.value.to(U32)), Word(const(U32, 0))
+            self._words |= zip(scalar_cells(cell, self._wave_lanes), halves, strict=False)
         else:
-            self._written[cell] = x
+            self._words[cell] = word
 
-    def run(self, leg: Leg, needed: Collection[Hashable]) -> Outcome:
-        idioms, nans = Idioms(leg.computations, self._wave_lanes), OpenNans()
-        for step, (formula, outputs, inputs, guard) in enumerate(leg.computations):
-            words = list(map(self._read, inputs))
-            if step in idioms.steps:
-                nans.look_at(words)
-                results = idioms.apply(step, words)
-            else:
-                results = nans.apply(formula, words) if self._is_hasty and guard else formula(*words)
-            for cell, x in zip(outputs, results, strict=True):
+    def run(self, leg: Leg, needed: Collection[Cell]) -> Outcome:
+        idioms = Idioms(leg.computations, self._wave_lanes)
+        for step, (formula, outputs, inputs, _) in enumerate(leg.computations):
+            formula = partial(idioms.apply, step) if step in idioms.steps else formula
+            for cell, x in zip(outputs, self._compute(formula, list(map(self._read, inputs))), strict=True):
                 self._write(cell, x)
-        nans.look_at(x for cell, x in self._written.items() if cell in needed)
-        condition = reduce(or_, (self._read(cell) != 0 for cell in leg.condition)) if leg.condition else const(BOOL, 1)
-        return Outcome(self._written, condition, nans.met_any | (self._written[_STRAYED] != 0))
+        kept = {cell: self._words[cell] for cell in needed}
+        if End.RETURN in leg.targets:
+            kept = {cell: haste.settled(x) for cell, x in kept.items()}
+        tested, strayed = list(map(self._read, leg.condition)), self._words[_STRAYED]
+        condition = reduce(or_, (x.value != 0 for x in tested)) if tested else const(BOOL, 1)
+        leaves = haste.doubt_of_bits([*kept.values(), *tested, strayed]).lanes | (strayed.value != 0)
+        return Outcome({cell: x.value for cell, x in kept.items()}, condition, leaves)
 
 
 class ShortWay:
@@ -99,6 +100,7 @@ class ShortWay:
                 operations = [(line, _looking_up(x, source.constants.span)) for line, x in stretch.operations]
                 stretches[position] = replace(stretch, operations=operations)
             self._legs = LaneView(stretches, entry.lanes, source.last_index).legs(start)
+        self._idiom_steps = {leg: Idioms(leg.computations, self._lanes).steps for leg in self._legs}
         self._any_paths = self._paths([], False)
 
     def _piece(self, leg: Leg, is_hasty: bool) -> Piece:
@@ -106,18 +108,19 @@ class ShortWay:
         writes = {_STRAYED}
 
         def earlier(cells: Sequence[Cell]) -> Iterator[Cell]:
-            return (x for x in map(_register, (x for x in cells if isinstance(x.name, str))) if x not in writes)
+            registers = (_register(x) for x in cells if isinstance(x.name, str))
+            return (x for x in registers if x not in writes)
 
         for each in leg.computations:
             reads += earlier(each.inputs)
             writes.update(x for cell in each.outputs for x in scalar_cells(cell, self._lanes) or [cell])
         reads += earlier(leg.condition)
 
-        def run(registers: Registers, needed: Collection[Hashable]) -> Outcome:
+        def run(registers: Registers, needed: Collection[Cell]) -> Outcome:
             return _LegTracer(registers, self._lanes, is_hasty).run(leg, needed)
 
-        in_idioms = Idioms(leg.computations, self._lanes).steps
-        return Piece(run, reads, writes, sum(_cost(x, step in in_idioms) for step, x in enumerate(leg.computations)))
+        costs = (_cost(x, step in self._idiom_steps[leg]) for step, x in enumerate(leg.computations))
+        return Piece(run, reads, writes, sum(costs))
 
     def _paths(self, results: Sequence[Cell], is_hasty: bool) -> Paths:
         pieces = {leg: self._piece(leg, is_hasty) for leg in self._legs}
@@ -142,15 +145,14 @@ class ShortWay:
     @property
     def gains_by_haste(self) -> bool:
         count = 0
-        for leg in self._legs:
-            in_idioms = Idioms(leg.computations, self._lanes).steps
-            count += sum(passes_nans(x.formula) and step not in in_idioms for step, x in enumerate(leg.computations))
+        for leg, in_idioms in self._idiom_steps.items():
+            others = (x for step, x in enumerate(leg.computations) if step not in in_idioms)
+            count += sum(haste.passes_nans(x.formula) for x in others)
         return count >= _FEWEST_HASTY
 
     def trace(
         self, operands: Mapping[Cell, Value], results: Sequence[Cell], is_hasty: bool
     ) -> tuple[list[Value], Value]:
         """The registers `results`, and whether the element has left the short way, as it does at a hasty NaN."""
-        return self._paths(results, is_hasty).trace(
-            lambda x: operands[x] if x in operands else const(Kind("u", x.bits), 0)
-        )
+        paths = self._paths(results, is_hasty)
+        return paths.trace(lambda x: operands[x] if x in operands else const(Kind("u", x.bits), 0))

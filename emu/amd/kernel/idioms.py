@@ -19,10 +19,11 @@ from emu.arithmetic.floats import HOST_KINDS
 from emu.arithmetic.formats import F32, Format
 from emu.jit.flow import rarely
 from emu.jit.tiles.marking import undeferred
-from emu.jit.values import Value, fused, lanewise, two_to
+from emu.jit.values import Value, const, fused, lanewise, two_to, where
 
 _NEAR_TIE = two_to(-16)  # ulps
 _MODERATE_BINADES = 40  # on either side of 1: nothing is scaled, and no step is subnormal
+_INVALID_ROOT = F32.sign_bit | F32.infinity | F32.quiet_bit
 _SYNONYMS = {"v_fmac_f32": "v_fma_f32", "v_fmac_f64": "v_fma_f64", "v_add_nc_u32": "v_add_u32"}
 _COMMUTING = ("v_fma_", "v_mul_", "v_add_")
 
@@ -120,7 +121,7 @@ def _host_quotient(fmt: Format, _: Value, denominator: Value, numerator: Value) 
 def _host_root(fmt: Format, x: Value) -> tuple[Value, Value]:
     root = lanewise("sqrt", x)
     if fmt is F32:  # its sequence decides by exact residuals, however near a tie
-        return root, _is_moderate(fmt, x) & (x > 0)
+        return where(x < 0, const(F32.word, _INVALID_ROOT).view(x.kind), root), _is_moderate(fmt, x) | (x == 0)
     return root, _is_moderate(fmt, x) & _is_clear_of_ties(fmt, root, fused(-root, root, x), 2 * root)
 
 
@@ -180,7 +181,7 @@ class Idioms:
         self.steps = {step for steps, _ in self._found.values() for step in steps}
         self._words: dict[int, Sequence[Value]] = {}
 
-    def apply(self, step: int, words: Sequence[Value]) -> Sequence[Value]:
+    def apply(self, step: int, *words: Value) -> Sequence[Value]:
         """The results of one of `steps`."""
         self._words[step] = words
         if step not in self._found:

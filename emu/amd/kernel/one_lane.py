@@ -1,13 +1,14 @@
 """A function's code as one lane sees it: a change of EXEC is a branch, and what the lane sits out is not there.
 
 Each element is the first and only lane of a wave of its own. Its saved masks are then constants on each path, and paths
-meet again where the masks in which they differ are no longer needed.
+meet again where the masks in which they differ are no longer needed. A leg is a path from one branch to the next.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -20,10 +21,11 @@ from emu.jit.loops import one_at_a_time
 from emu.jit.values import U32, Value
 from emu.machine.composing import End
 
-_MOST_COPIES, _SPARE_STEPS = 2, 500  # for all the paths, against the function's length
+#: Of one stretch, as when a loop on constants is unrolled; and in all. Other paths lead elsewhere.
+_MOST_COPIES, _MOST_LEGS = 16, 1000
 _MOST_CASES = 16
 _OFF, _ON, _EITHER = frozenset([0]), frozenset([1]), frozenset([0, 1])
-_EXEC_WORD, _EXEC_UPPER_WORD = scalar_cells(EXEC, 64)
+_EXEC_WORD = scalar_cell("exec")
 
 #: The few values that scalars may have.
 _Known = dict[Cell, frozenset[int]]
@@ -87,7 +89,7 @@ class LaneView:
 
     def __init__(self, stretches: dict[Position, Stretch], lanes: int, returns_to: int) -> None:
         self._stretches, self._lanes, self._returns_to = stretches, lanes, returns_to
-        self._steps_left = _MOST_COPIES * sum(len(x.operations) + 1 for x in stretches.values()) + _SPARE_STEPS
+        self._exec_words = frozenset(scalar_cells(EXEC, lanes))
         #: Before each operation of each stretch and at its end, the scalars on which EXEC or a branch depends.
         self._deciding: dict[Position, list[frozenset[Cell]]] = {}
         while [x for x in reversed(stretches) if self._finds_more_deciding(x)]:
@@ -100,19 +102,18 @@ class LaneView:
         stretch, before = self._stretches[position], self._deciding.get(position)
         targets = stretch.way_on[:2] if isinstance(stretch.way_on, Branch) else ()
         later = (x for target in targets if target in self._deciding for x in self._deciding[target][0])
-        found = [always := frozenset([_EXEC_WORD, _EXEC_UPPER_WORD])]
-        found[0] |= {*later, *_tested(stretch.way_on)}
+        found = [self._exec_words.union(later, _tested(stretch.way_on))]
         for _, each in reversed(stretch.operations):
             cells = found[-1]
             if isinstance(each, Computation) and not cells.isdisjoint(written := self._written(each)):
-                cells = cells.difference(written).union(() if each.guard else each.inputs, always)
+                cells = cells.difference(written).union(() if each.guard else each.inputs, self._exec_words)
             found.append(cells)
         self._deciding[position] = found[::-1]
         return not before or before[0] != found[-1]
 
-    def _place(self, position: Position, index: int, known: _Known) -> _Place:
-        deciding = self._deciding[position][index]
-        return _Place(position, index, frozenset(item for item in known.items() if item[0] in deciding))
+    def _place(self, position: Position, step: int, known: _Known) -> _Place:
+        deciding = self._deciding[position][step]
+        return _Place(position, step, frozenset(item for item in known.items() if item[0] in deciding))
 
     def legs(self, start: Position) -> list[Leg]:
         """Each comes after all that lead to it. A loop leads elsewhere."""
@@ -120,33 +121,38 @@ class LaneView:
         first = self._place(start, 0, zeros | {_EXEC_WORD: _ON})
         finished: dict[_Place, Leg] = {}
         path = {first: self._leg(first)}
+        copies: Counter[tuple[Position, int]] = Counter()
+
+        def is_followed(way: _Place) -> bool:
+            has_room = copies[way[:2]] < _MOST_COPIES and len(finished) + len(path) < _MOST_LEGS
+            return has_room and way not in finished and way not in path
+
         while path:
             place, (leg, ways) = next(reversed(path.items()))
             if not ways:
                 finished[place] = path.pop(place)[0]
-            elif isinstance(ways[0], End) or ways[0] in finished or ways[0] in path or self._steps_left < 0:
-                way = ways.pop(0)
-                leg.targets.append(way if isinstance(way, End) else finished.get(way, End.ELSEWHERE))
+            elif isinstance(way := ways[0], _Place) and is_followed(way):
+                path[way] = self._leg(way)
+                copies[way[:2]] += 1
             else:
-                path[ways[0]] = self._leg(ways[0])
+                leg.targets.append(way if isinstance(way, End) else finished.get(way, End.ELSEWHERE))
+                del ways[0]
         return list(reversed(finished.values()))
 
     def _leg(self, place: _Place) -> tuple[Leg, list[_Place | End]]:
         """Up to the next change of EXEC, or the stretch's end."""
         stretch, known = self._stretches[place.position], dict(place.known)
         leg = Leg(list(_setting(known, known)))
-        self._steps_left -= 1
-        for index, (_, each) in enumerate(stretch.operations[place.step :], place.step + 1):
+        for step, (_, each) in enumerate(stretch.operations[place.step :], place.step + 1):
             if not (isinstance(each, Computation) and _is_of_one_lane(each)):
                 return leg, [End.ELSEWHERE]
-            self._steps_left -= known[_EXEC_WORD] == _ON
-            leg.computations += self._taken(each, known, self._deciding[place.position][index])
-            if not {_EXEC_WORD, _EXEC_UPPER_WORD}.isdisjoint(self._written(each)):
+            leg.computations += self._taken(each, known, self._deciding[place.position][step])
+            if not self._exec_words.isdisjoint(self._written(each)):
                 bits = sorted({x & 1 for x in known.get(_EXEC_WORD, _EITHER)}, reverse=True)
                 leg.computations.append(Computation(_lowest_bit, [_EXEC_WORD], [_EXEC_WORD], None))
                 leg.condition = [_EXEC_WORD] * (len(bits) - 1)
-                states = ({_EXEC_WORD: frozenset([bit]), _EXEC_UPPER_WORD: _OFF} for bit in bits)
-                return leg, [self._place(place.position, index, known | state) for state in states]
+                known |= dict.fromkeys(self._exec_words, _OFF)  # no other lane is there
+                return leg, [self._place(place.position, step, known | {_EXEC_WORD: frozenset([x])}) for x in bits]
         ways = self._ways_on(stretch.way_on, known)
         leg.condition = _tested(stretch.way_on) if len(ways) > 1 else ()
         return leg, ways
@@ -171,7 +177,6 @@ class LaneView:
         words = [_possible(x, known) for x in _tested(way_on)]
         if isinstance(way_on, Switch):
             return [End.RETURN if way_on.mode and words == [{self._returns_to}] else End.ELSEWHERE]
-        targets = [way_on.if_set] * any(x != _OFF for x in words) + [way_on.if_zero] * all(
-            not x or 0 in x for x in words
-        )
+        may_be_set, may_be_zero = any(x != _OFF for x in words), all(not x or 0 in x for x in words)
+        targets = [way_on.if_set] * may_be_set + [way_on.if_zero] * may_be_zero
         return [self._place(x, 0, known) if x else End.ELSEWHERE for x in targets]

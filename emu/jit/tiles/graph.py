@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
 
 from emu.jit import native
-from emu.jit.tiles.marking import Branch, Entry, Exit, Marking, Whole
+from emu.jit.tiles.marking import Branch, Entry, Mark, Marking, Whole
 from emu.jit.values import BOOL, DOUBLE, FLOAT, Kind, Value, builder
 
 _NAME = re.compile(r"%[-\w.]+")
@@ -23,21 +23,21 @@ _RESULT = "result"
 
 @dataclass(eq=False)
 class Node:
-    """An instruction. A parameter has neither text nor a mark."""
+    """An instruction. A parameter has neither texts nor a mark."""
 
     kind: Kind
     lanes: int
     #: None where all elements have one value. Such a node is repeated wherever it is read.
     branch: Branch | None
-    #: With a `{}` for each operand.
-    text: str = ""
-    operands: list[Node] = field(default_factory=list)
-    mark: Entry | Exit | Whole | None = None
+    operands: Sequence[Node] = ()
+    #: LLVM's, with a `{}` for each operand. A second one takes the result of the first.
+    texts: Sequence[str] = ()
+    mark: Mark | None = None
 
     @property
     def is_cast(self) -> bool:
         """It is the bits of its operand, and so is repeated too."""
-        return self.text.startswith("bitcast") and [x.lanes for x in self.operands] == [self.lanes]
+        return any(x.startswith("bitcast") for x in self.texts) and [x.lanes for x in self.operands] == [self.lanes]
 
     @property
     def source(self) -> Node:
@@ -66,25 +66,32 @@ class Graph:
             return builder().call(ir.Function(builder().module, shape, _RESULT), results)
 
         module = native.traced("formula", ir.IntType(1), [kind.llvm(lanes) for kind in inputs], body)
-        # With no AVX-512 there is no shield against its faults yet, which would be memory accesses.
+        # The shield for AVX-512 reads memory, and so comes only with the final code.
         simplified = native.optimised(module, replace(native.current_cpu(), features="-avx512f"))
         self._read(simplified.get_function("formula"))
 
     def _read(self, function: Any) -> None:
         (block,) = function.blocks
         named = {f"%{x.name}": node for x, node in zip(function.arguments, self.parameters, strict=True)}
+        #: No buffer holds a structure, such as a product with its overflow. Each of its fields makes it anew.
+        structures: dict[str, tuple[str, list[Node]]] = {}
         for (name, text), instruction in zip(_INSTRUCTION.findall(str(function)), block.instructions, strict=False):
-            operands, mark = [named[x] for x in _NAME.findall(text)], _MARK.search(text)
-            if f"@{_RESULT}(" in text:
+            names, template = _NAME.findall(text), _NAME.sub("{}", text.replace("{", "{{").replace("}", "}}"))
+            if instruction.opcode == "extractvalue":
+                making, operands = structures[names[0]]
+                named[name] = self._added(instruction, _branch_of(operands), operands, [making, template])
+                continue
+            operands = [named[x] for x in names]
+            if instruction.type.is_struct:
+                structures[name] = template, operands
+            elif f"@{_RESULT}(" in text:
                 self.results = _with_constants(instruction, operands)
-            elif mark:
+            elif mark := _MARK.search(text):
                 named[name] = self._marked(instruction, self._marking.marks[mark[1]], operands)
             else:
-                named[name] = self._added(
-                    Node(*_shape(instruction.type), _branch_of(operands), _NAME.sub("{}", text), operands)
-                )
+                named[name] = self._added(instruction, _branch_of(operands), operands, [template])
 
-    def _marked(self, call: Any, mark: Entry | Exit | Whole, named: list[Node]) -> Node:
+    def _marked(self, call: Any, mark: Mark, named: list[Node]) -> Node:
         operands = _with_constants(call, named)
         if isinstance(mark, Whole):
             branch = _branch_of(operands)
@@ -92,11 +99,18 @@ class Graph:
             return operands[-1]
         else:
             branch = mark.branch if isinstance(mark, Entry) else mark.branch.parent
-        return self._added(Node(*_shape(call.type), branch, "", operands, mark))
+        return self._added(call, branch, operands, (), mark)
 
-    def _added(self, node: Node) -> Node:
-        self.nodes.append(node)
-        return node
+    def _added(
+        self,
+        instruction: Any,
+        branch: Branch | None,
+        operands: list[Node],
+        texts: Sequence[str],
+        mark: Mark | None = None,
+    ) -> Node:
+        self.nodes.append(Node(*_shape(instruction.type), branch, operands, texts, mark))
+        return self.nodes[-1]
 
 
 def _branch_of(operands: Sequence[Node]) -> Branch | None:
@@ -104,7 +118,11 @@ def _branch_of(operands: Sequence[Node]) -> Branch | None:
     return next((x.branch for x in operands if x.branch), None)
 
 
+def _constant(x: Any) -> Node:
+    return Node(*_shape(x.type), None, texts=[f"bitcast {x} to {x.type}"])
+
+
 def _with_constants(call: Any, named: Sequence[Node]) -> list[Node]:
     """All the arguments of a call, given those that have names."""
     left, (*arguments, _callee) = iter(named), call.operands
-    return [Node(*_shape(x.type), None, f"bitcast {x} to {x.type}") if x.is_constant else next(left) for x in arguments]
+    return [_constant(x) if x.is_constant else next(left) for x in arguments]

@@ -46,11 +46,14 @@ class Whole:
     position: int
 
 
+Mark = Entry | Exit | Whole
+
+
 class Marking:
     def __init__(self, lanes: int) -> None:
         self.lanes, self.root = lanes, Branch(None)
         #: By the name of the function that is called.
-        self.marks: dict[str, Entry | Exit | Whole] = {}
+        self.marks: dict[str, Mark] = {}
         #: The lanes that have met a rare case, if those are left to another loop.
         self.deferred: Value | None = None
         self._branch, self._builder = self.root, None
@@ -63,7 +66,7 @@ class Marking:
         finally:
             _marking.reset(token)
 
-    def _call(self, mark: Entry | Exit | Whole, kind: Kind, *operands: Value) -> Value:
+    def _call(self, mark: Mark, kind: Kind, *operands: Value) -> Value:
         self.marks[name := f"mark.{len(self.marks)}"] = mark
         result = kind.llvm(max(x.lanes for x in operands))
         ir.Function(builder().module, ir.FunctionType(result, [x.llvm.type for x in operands]), name)

@@ -69,9 +69,10 @@ class _Vector:
     def _computed(self, node: Node) -> Value:
         operands, mark = [self[x] for x in node.operands], node.mark
         if not isinstance(mark, Whole):
-            return Value(
-                node.kind, spelled(node.kind.llvm(node.lanes), node.text, *(x.llvm for x in operands), has_types=True)
-            )
+            for text in node.texts:
+                result = spelled(node.kind.llvm(node.lanes), text, *(x.llvm for x in operands), has_types=True)
+                operands = [Value(node.kind, result)]
+            return operands[0]
         if (call := (mark.body, *node.operands)) not in self._wholes:
             self._wholes[call] = mark.body(*map(Value.view, operands, mark.kinds))
         return self._wholes[call][mark.position]
@@ -94,31 +95,34 @@ class _BranchTracer:
     def trace(self, parts: Sequence[Part], results: Sequence[Pointer]) -> None:
         last_reader = {x: i for i, part in enumerate(parts) for x in part.reads}
         own: dict[Node, Pointer] = {}
+        chosen = None
         for i, part in enumerate(parts):
             is_detour = isinstance(part, Detour)
             kept = {x: self._buffers.take(x.kind) for x in part.nodes if is_detour or last_reader.get(x, 0) > i}
             if isinstance(part, Detour):
-                self._detour(part, kept)
+                assert chosen
+                self._detour(part, chosen, kept)
             else:
-                self._stage(part, kept, results if i == len(parts) - 1 else ())
+                chosen = self._stage(part, kept, results if i == len(parts) - 1 else ())
             self.hold(kept)
             own |= kept
             self._buffers.release(*map(own.pop, [x for x in own if last_reader.get(x, 0) <= i]))
 
-    def _stage(self, stage: Stage, kept: Mapping[Node, Pointer], results: Sequence[Pointer]) -> None:
-        conditions = () if results else stage.ends
-        if conditions:
-            self._chosen = Selection(self._selection, self._buffers.take(U8), self._buffers.take(U16), self._lanes)
+    def _stage(self, stage: Stage, kept: Mapping[Node, Pointer], results: Sequence[Pointer]) -> Selection | None:
+        """Gives the elements for the detour that follows, if one does."""
+        chosen = None
+        if stage.ends and not results:
+            chosen = Selection(self._selection, self._buffers.take(U8), self._buffers.take(U16), self._lanes)
         for first in loop(0, self._count, self._lanes):
             vector = _Vector(self._readers, first, stage.nodes)
             for node, buffer in [*kept.items(), *zip(stage.ends, results, strict=False)]:
                 _store(buffer, first, vector[node])
-            for condition in conditions:
-                self._chosen.note(first, vector[condition])
+            if chosen:
+                chosen.note(first, vector[stage.ends[0]])
+        return chosen
 
-    def _detour(self, detour: Detour, exits: Mapping[Node, Pointer]) -> None:
+    def _detour(self, detour: Detour, chosen: Selection, exits: Mapping[Node, Pointer]) -> None:
         """Unless its elements are packed, it runs for all, on this branch's own buffers."""
-        chosen = self._chosen
         inputs = [(self._held[x], self._buffers.take(x.kind)) for x in detour.reads]
         outputs = [(buffer, self._buffers.take(x.kind)) for x, buffer in exits.items()]
         with when(chosen.count != 0):

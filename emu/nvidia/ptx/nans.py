@@ -13,7 +13,7 @@ from emu.arithmetic.floats import HOST_KINDS, is_nan
 from emu.arithmetic.formats import F64, Format
 from emu.arithmetic.rounding import AnyNan
 from emu.jit.flow import rarely
-from emu.jit.values import Value
+from emu.jit.values import Value, where
 from emu.nvidia.isa.ptx_table import rules_of
 from emu.nvidia.ptx.operations import Compute, Constant, Input
 from emu.nvidia.ptx.syntax import Register
@@ -56,7 +56,8 @@ class Results:
         if x in self._exact:
             return self._exact[x]
         found = self._unsettled[x]
-        return NANS.settle(found.fmt, found.word, *map(self._chosen, found.sources))
+        nan = NANS.choose(found.fmt, *map(self._chosen, found.sources))
+        return where(is_nan(found.fmt, found.word), nan, found.word)
 
     def _choices(self, sources: Sequence[Input]) -> int:
         return 1 + sum(self._unsettled[x].choices for x in sources if x not in self._exact)
