@@ -1,23 +1,24 @@
-"""Which way a function of numbers runs: as a program, which is ready soonest; as one formula; or in tiles."""
+"""Which way a function of numbers runs: as a program, which is ready soonest; as one formula; in tiles; as a table."""
 
 from __future__ import annotations
 
-import timeit
+import math
+import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from emu.jit.loops import WIDE_ITEMS, Loop, TiledLoop
+from emu.jit.loops import WIDE_ITEMS, Loop, TiledLoop, tabulated
 from emu.jit.values import U8, Kind, Value
 
 #: A formula takes a millisecond or two to compile for each unit of its cost, and tiles take less.
 _QUICK_COST, _MOST_COST = 400, 2000
-_LEAST_TILED_COST, _MOST_TILED_COST = 24, 4000
+_LEAST_TABULATED_COST, _LEAST_TILED_COST, _MOST_TILED_COST = 4, 24, 4000
 #: On so many elements, a long function's program has run for about as long as its formula takes to compile.
 WARM_UP_ELEMENTS = 1 << 22
-_TRIAL_ELEMENTS, _ELEMENTS_BETWEEN_TRIALS = 1 << 15, 1 << 24
+_TRIAL_SHAPE, _ELEMENTS_BETWEEN_RACES = (4, 1 << 14), 1 << 24  # samples, and the elements of each
 _LEAVING_SECONDS = 1e-8  # for an element that a shortcut does not finish
 
 LaterLoop = Callable[[], Loop]
@@ -57,33 +58,48 @@ class _WarmingLoop(Loop):
         return (self._warm if self._elements >= WARM_UP_ELEMENTS else self._cold)()(*inputs, out=out)
 
 
-def _trial_seconds(loop: Loop, sample: Sequence[np.ndarray]) -> float:
-    """The elements that leave are only counted, since the machine might print for them."""
-    formula = loop.marking if isinstance(loop, _ShortcutLoop) else loop
-    _, *marks = formula(*sample)
-    seconds = min(timeit.repeat(partial(formula, *sample), number=1, repeat=2))
-    return seconds + _LEAVING_SECONDS * sum(map(np.count_nonzero, marks))
+def _trial(loop: Loop, samples: Sequence[Sequence[np.ndarray]]) -> tuple[float, int]:
+    """The least seconds for one sample, and how many elements left it. They are not run, since they might print.
+
+    The samples differ, or the host would learn their branches.
+    """
+    formula, found = loop.marking if isinstance(loop, _ShortcutLoop) else loop, []
+    for sample in samples:
+        start = time.perf_counter()
+        _, *marks = formula(*sample)
+        seconds, left = time.perf_counter() - start, sum(map(np.count_nonzero, marks))
+        found.append((seconds + _LEAVING_SECONDS * left, left))
+    return min(found)
 
 
 class _RacingLoop(Loop):
-    """Whether tiles are faster depends on the host, and on how the data falls into branches. So both ways are timed."""
+    """Which way is fastest depends on the host, and on how the data falls into branches and NaNs. So they are timed.
 
-    def __init__(self, untiled: Loop, tiled: LaterLoop) -> None:
-        self._untiled = self._faster = untiled
-        self._tiled, self._elements_to_trial = cache(tiled), WARM_UP_ELEMENTS
+    Short arrays take the `usual` way. `complete` runs too only if some elements leave that.
+    """
+
+    def __init__(self, usual: Loop, rival: LaterLoop, complete: LaterLoop | None) -> None:
+        self._usual = self._fastest = usual
+        self._rival, self._complete, self._elements_to_race = cache(rival), complete, 0
 
     def for_small(self) -> Loop:
-        return self._untiled
+        return self._usual
+
+    def _winner(self, inputs: Sequence[np.ndarray]) -> Loop:
+        middles = [np.resize(x.flat[x.size // 2 : x.size // 2 + math.prod(_TRIAL_SHAPE)], _TRIAL_SHAPE) for x in inputs]
+        samples = list(zip(*middles, strict=True))
+        trials = {loop: _trial(loop, samples) for loop in (self._usual, self._rival())}
+        if self._complete and trials[self._usual][1]:
+            trials[self._complete()] = _trial(self._complete(), samples)
+        return min(trials, key=trials.__getitem__)
 
     def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
         if (count := _count(inputs)) < WIDE_ITEMS:
-            return self._untiled(*inputs, out=out)
-        self._elements_to_trial -= count
-        if self._elements_to_trial <= 0:
-            self._elements_to_trial = _ELEMENTS_BETWEEN_TRIALS
-            sample = [np.resize(x.flat[x.size // 2 : x.size // 2 + _TRIAL_ELEMENTS], _TRIAL_ELEMENTS) for x in inputs]
-            self._faster = min(self._untiled, self._tiled(), key=partial(_trial_seconds, sample=sample))
-        return self._faster(*inputs, out=out)
+            return self._usual(*inputs, out=out)
+        self._elements_to_race -= count
+        if self._elements_to_race <= 0:
+            self._elements_to_race, self._fastest = _ELEMENTS_BETWEEN_RACES, self._winner(inputs)
+        return self._fastest(*inputs, out=out)
 
 
 class Composed(NamedTuple):
@@ -124,6 +140,11 @@ def fitting_loop(function: Composed, inputs: Sequence[Kind], output: Kind) -> Lo
     def tiled() -> Loop:
         return _ShortcutLoop(TiledLoop(marking, inputs, [output, U8]), untiled)
 
-    if not _LEAST_TILED_COST <= cost <= _MOST_TILED_COST:
-        return untiled()
-    return _RacingLoop(untiled(), tiled) if cost <= _QUICK_COST else _WarmingLoop(program, tiled)
+    if cost > _QUICK_COST:
+        return _WarmingLoop(program, tiled) if cost <= _MOST_TILED_COST else program()
+    if function.complete and [kind.bits for kind in inputs] in ([8], [16]) and cost >= _LEAST_TABULATED_COST:
+        look_up = tabulated(function.complete, inputs[0], output)
+        return _RacingLoop(untiled(), partial(Loop, look_up, inputs, [output]), None)
+    return (
+        _RacingLoop(untiled(), tiled, rest if function.complete else None) if cost >= _LEAST_TILED_COST else untiled()
+    )

@@ -1,11 +1,14 @@
 """A function reads its module's tables in its formula. Only an element that reads elsewhere goes to the machine."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import emu
 from tests.support.common import random_words
 from tests.support.ptx import HEADER
+from tests.support.tiers import FAST_WAYS, run_as
 
 TABLE = random_words(24)
 LISTED = ", ".join(map(str, TABLE))
@@ -48,9 +51,11 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.parametrize("way", FAST_WAYS)
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_table_needs_no_launch_and_a_stray_load_still_faults(name, launches):
+def test_a_table_needs_no_launch_and_a_stray_load_still_faults(name, way, launches):
     function = FUNCTIONS[name]()
+    function = partial(run_as, way, function if name == "amd" else function.typed("u32"))
     assert np.array_equal(function(OFFSETS), PAIR_SUMS) and not launches
     for stray in (96, 92, 2**32 - 8, 1 << 31):
         with pytest.raises(IndexError, match="a load of 8"):

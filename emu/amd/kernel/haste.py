@@ -112,11 +112,9 @@ def _doubt_of_numbers(formula: OnWords, words: Sequence[Word]) -> Doubt:
     """An open number that is read as just that adds none."""
     doubt = Doubt()
     for fmt, part in _numbers(formula.form.sources):
-        number = words[part][0].open
-        is_whole = (
-            number and number[0].format is fmt and all(x.open == (number[0], i) for i, x in enumerate(words[part]))
-        )
-        doubt |= words[part][0].doubt if is_whole else doubt_of_bits(words[part])
+        own, (number, _) = words[part], words[part.start].open or (None, 0)
+        is_whole = number and number.format is fmt and all(x.open == (number, i) for i, x in enumerate(own))
+        doubt |= own[0].doubt if is_whole else doubt_of_bits(own)
     return doubt
 
 
@@ -140,7 +138,7 @@ def _selected(formula: OnWords, words: Sequence[Word]) -> list[Word]:
 
 def _left_open(formula: OnWords, words: Sequence[Word]) -> list[Word]:
     results = _computed(_hasty(formula), words, _doubt_of_numbers(formula, words))
-    operations = 1 + sum(x.open[0].operations for x in words if x.open and not x.open[1])
+    operations = 1 + sum(number.operations for number in {x.open[0] for x in words if x.open})
     for fmt, part in _numbers([formula.form.opcode.result]):
         number = _Open(fmt, [x.value for x in results[part]], formula, words, part, min(operations, _MOST_REDONE + 1))
         results[part] = [x._replace(open=(number, i)) for i, x in enumerate(results[part])]

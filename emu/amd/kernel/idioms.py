@@ -6,8 +6,9 @@ gives the nearest number, unless the exact result is almost a tie. All other ope
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from emu.amd.isa.modifiers import is_set
@@ -23,7 +24,6 @@ from emu.jit.values import Value, const, fused, lanewise, two_to, where
 
 _NEAR_TIE = two_to(-16)  # ulps
 _MODERATE_BINADES = 40  # on either side of 1: nothing is scaled, and no step is subnormal
-_INVALID_ROOT = F32.sign_bit | F32.infinity | F32.quiet_bit
 _SYNONYMS = {"v_fmac_f32": "v_fma_f32", "v_fmac_f64": "v_fma_f64", "v_add_nc_u32": "v_add_u32"}
 _COMMUTING = ("v_fma_", "v_mul_", "v_add_")
 
@@ -120,9 +120,9 @@ def _host_quotient(fmt: Format, _: Value, denominator: Value, numerator: Value) 
 
 def _host_root(fmt: Format, x: Value) -> tuple[Value, Value]:
     root = lanewise("sqrt", x)
-    if fmt is F32:  # its sequence decides by exact residuals, however near a tie
-        return where(x < 0, const(F32.word, _INVALID_ROOT).view(x.kind), root), _is_moderate(fmt, x) | (x == 0)
-    return root, _is_moderate(fmt, x) & _is_clear_of_ties(fmt, root, fused(-root, root, x), 2 * root)
+    # f32's sequence decides by exact residuals, however near a tie.
+    is_decided = x > 0 if fmt is F32 else _is_clear_of_ties(fmt, root, fused(-root, root, x), 2 * root)
+    return root, _is_moderate(fmt, x) & is_decided
 
 
 #: By the opcode whose sources are the operands: the sequence; and the host's result, with whether it is the same.
@@ -190,12 +190,21 @@ class Idioms:
         formula = self._formulas[start]
         assert isinstance(formula, OnWords)
         fmt = formula.form.opcode.result
-        operands = [x.view(HOST_KINDS[fmt]) for x in formula.form.modified(formula.sources(self._words[start]))]
-        result, is_same = _IDIOMS[formula.form.opcode.name][1](fmt, *operands)
-        return words_of(rarely(~is_same, lambda: self._in_full(steps), result.view(fmt.word)))
+        given = formula.sources(self._words[start])
+        operands = [x.view(HOST_KINDS[fmt]) for x in formula.form.modified(given)]
+        number, is_same = _IDIOMS[formula.form.opcode.name][1](fmt, *operands)
+        result = number.view(fmt.word)
+        if len(operands) == 1:  # a root of zero is common, and that of every negative normal number is one NaN
+            negative = fmt.one | (0 if is_set(formula.form.modifiers.neg, 0) else fmt.sign_bit)
+            for applies, example in ((given[0] == 0, 0), (operands[0] <= -two_to(1 - fmt.bias), negative)):
+                known = dict(zip(self._origins[start], words_of(const(fmt.word, example)), strict=True))
+                result = where(applies, undeferred(partial(self._in_full, steps, known)), result)
+                is_same |= applies
+        return words_of(rarely(~is_same, partial(self._in_full, steps, {}), result))
 
-    def _in_full(self, steps: Sequence[int]) -> Value:
-        outputs: dict[Hashable, Value] = {}
+    def _in_full(self, steps: Sequence[int], known: Mapping[Hashable, Value]) -> Value:
+        """`known` has other values for some of the sources' words."""
+        outputs = dict(known)
         for step in steps:
             words = [outputs.get(x, word) for x, word in zip(self._origins[step], self._words[step], strict=True)]
             results = self._formulas[step](*words)

@@ -101,15 +101,8 @@ class Graph:
             branch = mark.branch if isinstance(mark, Entry) else mark.branch.parent
         return self._added(call, branch, operands, (), mark)
 
-    def _added(
-        self,
-        instruction: Any,
-        branch: Branch | None,
-        operands: list[Node],
-        texts: Sequence[str],
-        mark: Mark | None = None,
-    ) -> Node:
-        self.nodes.append(Node(*_shape(instruction.type), branch, operands, texts, mark))
+    def _added(self, instruction: Any, *fields: Any) -> Node:
+        self.nodes.append(Node(*_shape(instruction.type), *fields))
         return self.nodes[-1]
 
 
