@@ -59,10 +59,7 @@ class _WarmingLoop(Loop):
 
 
 def _trial(loop: Loop, samples: Sequence[Sequence[np.ndarray]]) -> tuple[float, int]:
-    """The least seconds for one sample, and how many elements left it. They are not run, since they might print.
-
-    The samples differ, or the host would learn their branches.
-    """
+    """The least seconds for a sample, and how many elements left it. The host would learn one sample's branches."""
     formula, found = loop.marking if isinstance(loop, _ShortcutLoop) else loop, []
     for sample in samples:
         start = time.perf_counter()
@@ -145,6 +142,6 @@ def fitting_loop(function: Composed, inputs: Sequence[Kind], output: Kind) -> Lo
     if function.complete and [kind.bits for kind in inputs] in ([8], [16]) and cost >= _LEAST_TABULATED_COST:
         look_up = tabulated(function.complete, inputs[0], output)
         return _RacingLoop(untiled(), partial(Loop, look_up, inputs, [output]), None)
-    return (
-        _RacingLoop(untiled(), tiled, rest if function.complete else None) if cost >= _LEAST_TILED_COST else untiled()
-    )
+    if cost < _LEAST_TILED_COST:
+        return untiled()
+    return _RacingLoop(untiled(), tiled, rest if function.complete else None)

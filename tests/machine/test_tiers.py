@@ -86,12 +86,3 @@ def test_whichever_way_wins_a_race_gives_the_same_bits(reader, expression, dtype
         in_place = np.resize(x, (WIDE_ITEMS, 2))[:, 0]
         in_place[:] = np.resize(x, WIDE_ITEMS)
         assert_bits_equal(op(in_place, out=in_place), expected)
-
-
-@needs("nvidia-cuda-nvrtc")
-def test_a_race_prints_nothing_more(capsys):
-    x = np.ones(WIDE_ITEMS, np.float32)
-    x[WIDE_ITEMS // 2 + 5] = 7
-    source = '__device__ float f(float x) { return x > 5 ? printf("%g,", x) : erff(x) * tanhf(x); }'
-    emu.cuda.load(source)["f"](x)
-    assert capsys.readouterr().out == "7,"

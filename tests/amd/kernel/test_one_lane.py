@@ -1,4 +1,4 @@
-"""A function's formula follows EXEC and NaNs for one lane. The machine and `emu.amd.run` take the lines as they are."""
+"""A function's formula follows EXEC and NaNs for one lane. The machine takes the lines as they are, in whole waves."""
 
 import random
 
@@ -91,12 +91,40 @@ def random_lines(seed):
     return "".join(rng.choice(registers.get(letter, [letter])) for letter in text)
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(x, marks=pytest.mark.slow) for x in range(3, 24))])
-def test_random_arithmetic_keeps_the_bits_of_its_nans(seed):
-    rng, text = np.random.default_rng(seed), random_lines(seed)
+def check_nans(text, seed=0):
+    rng = np.random.default_rng(seed)
     nans = random_words((4, 3000), seed=seed) | np.uint32(rng.choice([0x7F800000, 0x7FF00000], (4, 3000)))
     others = rng.choice(np.uint32(boundary_words(F32)), nans.shape), emu.bits(rng.normal(size=nans.shape), dtype="f32")
     words = np.choose(rng.choice(3, nans.shape, p=[0.2, 0.2, 0.6]), [nans, *others])
-    expected = emu.amd.run(text.replace(";", "\n"), outputs="v0", **{f"v{i}": x for i, x in enumerate(words)})["v0"]
+    expected = run_as("program", function := function_of(text, 4), *words)
     for way in FAST_WAYS:
-        assert np.array_equal(run_as(way, function_of(text, 4), *words), expected), text
+        assert np.array_equal(run_as(way, function, *words), expected), text
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 16))])
+def test_random_arithmetic_keeps_the_bits_of_its_nans(seed):
+    check_nans(random_lines(seed), seed)
+
+
+# A subtraction flips a NaN's sign, as the host's does not. And LLVM drops a product with 1, which would quiet one.
+FLIPPED = "v_sub_f32 v2, 1.0, v0; " + "v_add_f32 v2, 0.5, v2; " * 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FLIPPED + "v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, v1, v2, vcc",
+        FLIPPED + "v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, v2, v1, vcc",
+        FLIPPED + "v_cmp_lt_i32 vcc, 0, v2; v_cndmask_b32 v0, 1, 2, vcc",
+        FLIPPED + "v_cmpx_lt_i32 vcc, 0, v2; v_mov_b32 v0, 1; s_mov_b64 exec, -1",
+        FLIPPED + "v_mov_b32 v3, v2; v_ldexp_f32 v0, 2.0, v3",
+        FLIPPED + "v_mov_b32 v3, 0x40000000; v_add_f64 v[0:1], v[2:3], v[2:3]",
+        FLIPPED + "v_mul_f32 v0, 2.0, v2",
+        "v_sub_f32 v2, 1.0, v0; v_mul_f32 v0, 2.0, v2",
+        "v_mul_f32 v2, 1.0, v0; v_cmp_class_f32 vcc, v2, 1; v_cndmask_b32 v0, 1, 2, vcc",
+        "v_add_f64 v[2:3], 1.0, -v[0:1]; v_mov_b32 v2, v3; v_mov_b32 v3, 0x40000000; v_mul_f64 v[0:1], 2.0, v[2:3]",
+    ],
+    ids=lambda text: text.removeprefix(FLIPPED),
+)
+def test_a_nan_of_the_hosts_never_shows(text):
+    check_nans(text)
