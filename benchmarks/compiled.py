@@ -23,10 +23,19 @@ _EXPRESSIONS = (
     ("exp(x)", "f64", np.exp),
     ("sin(x)", "f64", np.sin),
 )
-_TWINS = (
-    *((expression, "f32") for expression in ("x * y + z", "erff(x) * y", "expf(x)", "sinf(x)", "tanhf(x)", "x / y")),
-    *((expression, "f64") for expression in ("sin(x)", "log(x)", "pow(x, y)")),
-)
+_TWINS = {
+    "x * y + z": "f32",
+    "x / y": "f32",
+    "erff(x) * y": "f32",
+    "x / (1 + expf(-x))": "f32",
+    "0.5f * x * (1 + tanhf(0.7978846f * (x + 0.044715f * x * x * x)))": "f32",
+    "fmaxf(x, y) + log1pf(expf(-fabsf(x - y)))": "f32",
+    "x * rsqrtf(y * y + 1e-5f)": "f32",
+    "sqrtf(-2 * logf(x)) * cospif(2 * y)": "f32",
+    "exp(-x * x) * cos(y)": "f64",
+    "log(x) * y": "f64",
+    "hexp(x) * y": "f16",
+}
 
 
 def _expressions() -> Iterator[Timing]:
@@ -40,13 +49,15 @@ def _expressions() -> Iterator[Timing]:
 
 
 def _twins() -> Iterator[Timing]:
-    """Each vendor's code for one expression. AMD's division is eleven instructions, where NVIDIA's is one."""
-    for expression, dtype in _TWINS if sys.platform == "linux" else ():
+    """Each vendor's code for one expression. Some operands are outside a logarithm's domain."""
+    for expression, dtype in _TWINS.items() if sys.platform == "linux" else ():
         hip, cuda = emu.hip(expression), emu.cuda(expression)
         for size in _SIZES:
-            operands = [abs(sample(dtype, size, seed=i)) for i in range(len(hip.names))]
+            operands = [sample(dtype, size, seed=i) for i in range(len(hip.names))]
             seconds, peer_seconds = (best_time(partial(each, *operands)) for each in (hip, cuda))
-            yield Timing(f"hip('{expression}') {dtype}", f"{size:,} positive", size, seconds, "emu.cuda", peer_seconds)
+            yield Timing(
+                f"hip('{expression:.30}') {dtype}", f"{size:,} normal", size, seconds, "emu.cuda", peer_seconds
+            )
 
 
 def _silu(x: np.ndarray) -> np.ndarray:

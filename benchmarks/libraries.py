@@ -13,7 +13,7 @@ from emu.nvidia.cuda.corpus import LIBRARY
 
 def _operands(function: emu.Op, dtype: str) -> list[np.ndarray]:
     """The N(0, 1) values that are in its domain."""
-    drawn = [sample(dtype, 1 << 16, seed=i) for i in range(len(function.inputs))]
+    drawn = [sample(dtype, LARGE, seed=i) for i in range(len(function.inputs))]
     is_inside = np.isfinite(function(*drawn))
     return [np.resize(x[is_inside], LARGE) for x in drawn]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import pairwise
 
 from emu.amd.isa.alu import Alu
 from emu.amd.isa.conversions import cvt
@@ -197,10 +198,10 @@ def compare(outcomes: int, fmt: Format, alu: Alu, a: Value, b: Value) -> Value:
 
 def has_class(fmt: Format, alu: Alu, x: Value, classes: Value) -> Value:
     """Bits 0 to 9 of `classes`: signalling NaN, quiet NaN, then from -inf up to +inf by way of both zeros."""
-    size = floats.magnitude(fmt, x)
+    size, found = floats.magnitude(fmt, x), const(BOOL, 0)
     wanted = [(classes & (1 << bit)) != 0 for bit in range(10)]  # mostly constants, which leave a test or two
-    zero, subnormal, normal, infinite = (where(floats.is_negative(x), wanted[5 - i], wanted[6 + i]) for i in range(4))
-    found = where(
-        size == 0, zero, where(size < fmt.min_normal, subnormal, where(size < fmt.infinity, normal, infinite))
-    )
-    return where(floats.is_nan(fmt, x), where((x & fmt.quiet_bit) != 0, wanted[1], wanted[0]), found).to(U8)
+    bounds = [0, 1, fmt.min_normal, fmt.infinity, fmt.infinity + 1, fmt.infinity | fmt.quiet_bit, fmt.sign_bit]
+    by_sign = [where(floats.is_negative(x), wanted[5 - i], wanted[6 + i]) for i in range(4)]
+    for (start, stop), is_wanted in zip(pairwise(bounds), [*by_sign, *wanted[:2]], strict=True):
+        found |= is_wanted & (size >= start) & (size <= stop - 1)
+    return found.to(U8)

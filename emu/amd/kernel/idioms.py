@@ -101,7 +101,7 @@ def _root_by_newton(step: _Match, x: _Source) -> None:
 
 def _is_moderate(fmt: Format, x: Value) -> Value:
     reach = _MODERATE_BINADES * fmt.min_normal
-    return (floats.magnitude(fmt, x.view(fmt.word)) - (fmt.one - reach)).unsigned < 2 * reach
+    return floats.is_within(floats.magnitude(fmt, x.view(fmt.word)), fmt.one - reach, fmt.one + reach)
 
 
 def _is_clear_of_ties(fmt: Format, nearest: Value, residual: Value, slope: Value) -> Value:
