@@ -55,9 +55,8 @@ def _twins() -> Iterator[Timing]:
         for size in _SIZES:
             operands = [sample(dtype, size, seed=i) for i in range(len(hip.names))]
             seconds, peer_seconds = (best_time(partial(each, *operands)) for each in (hip, cuda))
-            yield Timing(
-                f"hip('{expression:.30}') {dtype}", f"{size:,} normal", size, seconds, "emu.cuda", peer_seconds
-            )
+            name = f"hip('{expression:.30}') {dtype}"
+            yield Timing(name, f"{size:,} normal", size, seconds, "emu.cuda", peer_seconds)
 
 
 def _silu(x: np.ndarray) -> np.ndarray:

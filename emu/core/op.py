@@ -86,10 +86,10 @@ class Op(Instruction):
                 words.append(rules.number_words(x, fmt).ravel())
             else:
                 return None
-        loop, result = self.loop().for_small(), np.empty(shape or (), self.output.dtype)
-        if type(loop) is not Loop:  # it has more to do than `flat`
+        if not (flat := self.loop().flat_for_few()):
             return None
-        loop.flat(*words, result.ravel().view(self.output.word_dtype))
+        result = np.empty(shape or (), self.output.dtype)
+        flat(*words, result.ravel().view(self.output.word_dtype))
         return result if shape else result[()]
 
     def _run_packed(self, loop: Loop, words: list[np.ndarray], operands: Sequence[Any], out: Out) -> Result:

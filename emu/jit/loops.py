@@ -72,9 +72,9 @@ class Loop:
         self._wide = self._wide or self._compiled(self._step_bits[-1])
         return self._wide
 
-    def for_small(self) -> Loop:
-        """The one that a call on few items goes to."""
-        return self
+    def flat_for_few(self) -> Callable[..., object] | None:
+        """`flat`, for a caller that has few items and outputs of their own. None if a call has more to do."""
+        return self.flat if type(self) is Loop else None
 
     def _describe(self, inputs: Sequence[Kind], outputs: Sequence[Kind]) -> None:
         self._arity, self._dtypes = len(inputs), [_dtype(kind) for kind in (*inputs, *outputs)]

@@ -43,15 +43,28 @@ class _ShortcutLoop(Loop):
         if out:
             inputs = tuple(x.copy() if np.may_share_memory(x, out[0]) else x for x in inputs)
         results, marks = self.marking(*inputs, out=out and [out[0], np.empty(out[0].shape, np.uint8)])
+        self._finish(inputs, results, marks)
+        return [results]
+
+    def flat_for_few(self) -> Callable[..., object] | None:
+        return self._flat
+
+    def _flat(self, *arrays: np.ndarray) -> None:
+        self.marking.flat(*arrays, marks := np.empty(arrays[-1].size, np.uint8))
+        self._finish(arrays[:-1], arrays[-1], marks)
+
+    def _finish(self, inputs: Sequence[np.ndarray], results: np.ndarray, marks: np.ndarray) -> None:
         if np.count_nonzero(marks):
             places = np.flatnonzero(marks.view(bool))
             results.put(places, self._rest()(*(_picked(x, marks.shape, places) for x in inputs))[0])
-        return [results]
 
 
 class _WarmingLoop(Loop):
     def __init__(self, cold: LaterLoop, warm: LaterLoop) -> None:
         self._cold, self._warm, self._elements = cold, cache(warm), 0
+
+    def flat_for_few(self) -> Callable[..., object] | None:
+        return self._warm().flat_for_few() if self._elements >= WARM_UP_ELEMENTS else None
 
     def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
         self._elements += _count(inputs)
@@ -79,8 +92,8 @@ class _RacingLoop(Loop):
         self._usual = self._fastest = usual
         self._rival, self._complete, self._elements_to_race = cache(rival), complete, 0
 
-    def for_small(self) -> Loop:
-        return self._usual
+    def flat_for_few(self) -> Callable[..., object] | None:
+        return self._usual.flat_for_few()
 
     def _winner(self, inputs: Sequence[np.ndarray]) -> Loop:
         middles = [np.resize(x.flat[x.size // 2 : x.size // 2 + math.prod(_TRIAL_SHAPE)], _TRIAL_SHAPE) for x in inputs]

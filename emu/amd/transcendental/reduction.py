@@ -29,9 +29,10 @@ def _result_exponent(root: Root, exponent: Value) -> Value:
     return -exponent if root is RCP else exponent >> 1 if root is SQRT else -(exponent >> 1)
 
 
-def _reciprocal_is_tiny(fmt: Format) -> int:
-    """The bits of the least number whose reciprocal may be subnormal."""
-    return fmt.infinity - 2 * fmt.min_normal
+def _is_usual(root: Root, fmt: Format, x: Value) -> Value:
+    """Whether both x and its result are normal numbers, with a binade to spare."""
+    size = floats.magnitude(fmt, x) if root is RCP else x
+    return floats.is_within(size, fmt.min_normal, fmt.infinity - 2 * fmt.min_normal)
 
 
 def _with_special_values(root: Root, fmt: Format, x: Value, size: Value, nans: NanRule) -> Value:
@@ -51,18 +52,14 @@ def _root_f32(root: Root, x: Value, rules: FloatRules) -> Value:
         flushed = where(size < F32.min_normal, 0, size)
         return _with_special_values(root, F32, floats.flush(F32, x), flushed.unsigned, rules.nans)
 
-    if root is RCP:
-        is_usual = floats.is_within(floats.magnitude(F32, x), F32.min_normal, _reciprocal_is_tiny(F32))
-        return rarely(~is_usual, special, size.unsigned | floats.sign(F32, x))
-    return rarely(~floats.is_within(x, F32.min_normal, F32.infinity), special, size.unsigned)
+    return rarely(~_is_usual(root, F32, x), special, size.unsigned | (floats.sign(F32, x) if root is RCP else 0))
 
 
 def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     x = rules.read(F64, x)
-    size = floats.magnitude(F64, x) if root is RCP else x
-    is_usual = floats.is_within(size, F64.min_normal, _reciprocal_is_tiny(F64))
-    significand = rarely(~is_usual, lambda: doubles.unpack(x.view(DOUBLE))[0].view(U64), x)
-    exponent = rarely(~is_usual, lambda: doubles.unpack(x.view(DOUBLE))[1], floats.exponent_field(F64, x) - F64.bias)
+    is_tiny, unpacked = floats.is_tiny(F64, x), partial(doubles.unpack, x.view(DOUBLE))
+    significand = rarely(is_tiny, lambda: unpacked()[0].view(U64), x)
+    exponent = rarely(is_tiny, lambda: unpacked()[1], floats.exponent_field(F64, x) - F64.bias)
     fraction = significand & (F64.min_normal - 1)
     argument = root.argument(fraction, F64.fraction_bits)
     total, scale = root.sum(argument, exponent, with_bias=True).exact(), _result_exponent(root, exponent)
@@ -82,7 +79,7 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     # The sum is exact at a power of two. Bits that the unit does not read still move the result one step off it.
     is_off_a_power, is_all_ones = (argument == 0) & (fraction != 0), fraction == F64.min_normal - 1
     result = total.view(U64) + (scale.unsigned << F64.fraction_bits)
-    return rarely(~is_usual | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
+    return rarely(~_is_usual(root, F64, x) | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
 
 
 def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Sum], Value]) -> Value:
