@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,8 +29,13 @@ def package_folder(name: str) -> Path | None:
 
 def default_roots() -> list[Path]:
     """The folders that may hold parts of ROCm. Triton's comes first, so that the extra gives the same bits anywhere."""
-    triton, rocm = package_folder("triton"), Path(os.environ.get("ROCM_PATH") or "/opt/rocm").absolute()
-    return [triton / "backends" / "amd", rocm] if triton else [rocm]
+    return [*_roots(package_folder("triton"), os.path.abspath(os.environ.get("ROCM_PATH") or "/opt/rocm"))]
+
+
+@lru_cache(16)
+def _roots(triton: Path | None, rocm: str) -> tuple[Path, ...]:
+    """Making the paths would take most of a small call of `emu.hip`."""
+    return (triton / "backends" / "amd", Path(rocm)) if triton else (Path(rocm),)
 
 
 @dataclass(frozen=True)

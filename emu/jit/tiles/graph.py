@@ -102,8 +102,10 @@ class Graph:
         return self._added(call, branch, operands, (), mark)
 
     def _added(self, instruction: Any, *fields: Any) -> Node:
-        self.nodes.append(Node(*_shape(instruction.type), *fields))
-        return self.nodes[-1]
+        node = Node(*_shape(instruction.type), *fields)
+        assert not node.branch or node.lanes == self.lanes, "code that moves lanes must be traced by whole()"
+        self.nodes.append(node)
+        return node
 
 
 def _branch_of(operands: Sequence[Node]) -> Branch | None:
