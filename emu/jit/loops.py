@@ -175,7 +175,7 @@ class Loop:
 
 
 class TiledLoop(Loop):
-    """For a long formula with several outputs. Inside `deferring` it leaves out its rare cases."""
+    """For a long formula that returns a sequence, on long arrays. Inside `deferring` it leaves out its rare cases."""
 
     @property
     def _step_bits(self) -> Sequence[int]:

@@ -34,29 +34,29 @@ def _picked(x: np.ndarray, shape: tuple[int, ...], places: np.ndarray) -> np.nda
 
 
 class _ShortcutLoop(Loop):
-    """`marking` gives the result, and whether the element needs `rest` instead, as a sine of a huge angle may."""
+    """`shortcut` gives the result, and whether the element needs `rest` instead, as a sine of a huge angle may."""
 
-    def __init__(self, marking: Loop, rest: LaterLoop) -> None:
-        self.marking, self._rest = marking, rest
+    def __init__(self, shortcut: Loop, rest: LaterLoop) -> None:
+        self.shortcut, self._rest = shortcut, rest
 
     def __call__(self, *inputs: np.ndarray, out: Sequence[np.ndarray] | None = None) -> Sequence[np.ndarray]:
         if out:
             inputs = tuple(x.copy() if np.may_share_memory(x, out[0]) else x for x in inputs)
-        results, marks = self.marking(*inputs, out=out and [out[0], np.empty(out[0].shape, np.uint8)])
-        self._finish(inputs, results, marks)
+        results, has_left = self.shortcut(*inputs, out=out and [out[0], np.empty(out[0].shape, np.uint8)])
+        self._finish(inputs, results, has_left)
         return [results]
 
     def flat_for_few(self) -> Callable[..., object] | None:
         return self._flat
 
     def _flat(self, *arrays: np.ndarray) -> None:
-        self.marking.flat(*arrays, marks := np.empty(arrays[-1].size, np.uint8))
-        self._finish(arrays[:-1], arrays[-1], marks)
+        self.shortcut.flat(*arrays, has_left := np.empty(arrays[-1].size, np.uint8))
+        self._finish(arrays[:-1], arrays[-1], has_left)
 
-    def _finish(self, inputs: Sequence[np.ndarray], results: np.ndarray, marks: np.ndarray) -> None:
-        if np.count_nonzero(marks):
-            places = np.flatnonzero(marks.view(bool))
-            results.put(places, self._rest()(*(_picked(x, marks.shape, places) for x in inputs))[0])
+    def _finish(self, inputs: Sequence[np.ndarray], results: np.ndarray, has_left: np.ndarray) -> None:
+        if np.count_nonzero(has_left):
+            places = np.flatnonzero(has_left.view(bool))
+            results.put(places, self._rest()(*(_picked(x, has_left.shape, places) for x in inputs))[0])
 
 
 class _WarmingLoop(Loop):
@@ -73,11 +73,11 @@ class _WarmingLoop(Loop):
 
 def _trial(loop: Loop, samples: Sequence[Sequence[np.ndarray]]) -> tuple[float, int]:
     """The least seconds for a sample, and how many elements left it. The host would learn one sample's branches."""
-    formula, found = loop.marking if isinstance(loop, _ShortcutLoop) else loop, []
+    formula, found = loop.shortcut if isinstance(loop, _ShortcutLoop) else loop, []
     for sample in samples:
         start = time.perf_counter()
-        _, *marks = formula(*sample)
-        seconds, left = time.perf_counter() - start, sum(map(np.count_nonzero, marks))
+        _, *has_left = formula(*sample)
+        seconds, left = time.perf_counter() - start, sum(map(np.count_nonzero, has_left))
         found.append((seconds + _LEAVING_SECONDS * left, left))
     return min(found)
 
@@ -116,11 +116,11 @@ class Composed(NamedTuple):
     """A function's formulas, and the program that runs any element."""
 
     #: The result, and whether the element needs another way.
-    marking: Callable[..., tuple[Value, Value]]
+    shortcut: Callable[..., tuple[Value, Value]]
     #: If there is one, a formula that finishes every element.
     complete: Callable[..., Value] | None
-    #: Whether `marking` is the faster of the two even without tiles.
-    gains_by_marking: bool
+    #: Whether `shortcut` is the faster of the two even without tiles.
+    gains_by_shortcut: bool
     cost: int
     program: LaterLoop
 
@@ -137,18 +137,18 @@ def fitting_loop(function: Composed, inputs: Sequence[Kind], output: Kind) -> Lo
     if function.complete:
         rest = cache(partial(_once_warm, cost, partial(Loop, function.complete, inputs, [output]), program))
 
-    def marking(*words: Value) -> list[Value]:
-        result, has_left = function.marking(*words)
+    def shortcut(*words: Value) -> list[Value]:
+        result, has_left = function.shortcut(*words)
         return [result, has_left.to(U8)]
 
     @cache
     def untiled() -> Loop:
-        if function.complete and not function.gains_by_marking:
+        if function.complete and not function.gains_by_shortcut:
             return rest()
-        return _once_warm(cost, lambda: _ShortcutLoop(Loop(marking, inputs, [output, U8]), rest), program)
+        return _once_warm(cost, lambda: _ShortcutLoop(Loop(shortcut, inputs, [output, U8]), rest), program)
 
     def tiled() -> Loop:
-        return _ShortcutLoop(TiledLoop(marking, inputs, [output, U8]), untiled)
+        return _ShortcutLoop(TiledLoop(shortcut, inputs, [output, U8]), untiled)
 
     if cost > _QUICK_COST:
         return _WarmingLoop(program, tiled) if cost <= _MOST_TILED_COST else program()

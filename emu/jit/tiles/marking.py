@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -70,7 +69,7 @@ class Marking:
         self.marks[name := f"mark.{len(self.marks)}"] = mark
         result = kind.llvm(max(x.lanes for x in operands))
         ir.Function(builder().module, ir.FunctionType(result, [x.llvm.type for x in operands]), name)
-        slots = ", ".join(itertools.repeat("{}", len(operands)))
+        slots = ", ".join(["{}"] * len(operands))
         template = f"call {result} @{name}({slots}) nounwind willreturn memory(none)"
         return Value(kind, spelled(result, template, *(x.llvm for x in operands)))
 

@@ -118,11 +118,11 @@ class FunctionOp(Op):
         if not self._paths.pieces:
             return program()
 
-        def marking(*words: Value) -> tuple[Value, Value]:
+        def shortcut(*words: Value) -> tuple[Value, Value]:
             return self._composed(*convert_each(sources, self.inputs, words))
 
-        complete = (lambda *words: marking(*words)[0]) if self._only_computes else None
-        function = Composed(marking, complete, False, self._paths.cost, program)
+        complete = (lambda *words: shortcut(*words)[0]) if self._only_computes else None
+        function = Composed(shortcut, complete, False, self._paths.cost, program)
         return fitting_loop(function, [fmt.word for fmt in sources], self.output.word)
 
     @cached_property
