@@ -14,7 +14,7 @@ from emu.jit.flow import Subroutine, loop
 from emu.jit.native import Cpu, compiling_for, current_cpu
 from emu.jit.pointers import Pointer, choose_pointer, stack
 from emu.jit.tables import Table
-from emu.jit.tiles.graph import Graph
+from emu.jit.tiles.graph import FormulaGraph
 from emu.jit.tiles.marking import Body
 from emu.jit.tiles.running import Reader, trace_tiles
 from emu.jit.values import I64, U8, Kind, Value, const, where
@@ -183,7 +183,7 @@ class TiledLoop(Loop):
 
     def _trace_steps(self, lanes: int, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
         kinds = [x.kind for x in self._parameters[: self._arity]]
-        trace_tiles(Graph(cast(Body, self._formula), kinds, lanes), count, inputs, outputs)
+        trace_tiles(FormulaGraph(cast(Body, self._formula), kinds, lanes), count, inputs, outputs)
 
 
 def one_at_a_time(

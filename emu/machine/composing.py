@@ -27,7 +27,7 @@ class End(Enum):
     ELSEWHERE = 2
 
 
-class Outcome(NamedTuple):
+class PieceOutcome(NamedTuple):
     written: Registers
     #: Whether an element goes to the first of two targets.
     condition: Value
@@ -40,7 +40,7 @@ class Piece:
     """Code with no branch in it. `reads` are the registers whose earlier values it needs."""
 
     #: Takes the registers, and those that later code needs.
-    run: Callable[[Registers, Collection[Any]], Outcome]
+    run: Callable[[Registers, Collection[Any]], PieceOutcome]
     reads: Collection[Hashable]
     writes: Collection[Hashable]
     cost: int

@@ -8,7 +8,7 @@ from emu.jit.flow import only_where, rarely, sometimes
 from emu.jit.loops import Loop, TiledLoop
 from emu.jit.tables import Table
 from emu.jit.tiles import running
-from emu.jit.tiles.graph import Graph
+from emu.jit.tiles.graph import FormulaGraph
 from emu.jit.tiles.marking import deferring
 from emu.jit.tiles.running import TILE_ITEMS
 from emu.jit.tiles.stages import Detour, plan
@@ -90,7 +90,7 @@ def test_single_items_and_views():
 
 
 def test_a_branch_becomes_a_detour_and_a_chain_several_stages():
-    parts = plan(Graph(branching, [U32, U32], 16))
+    parts = plan(FormulaGraph(branching, [U32, U32], 16))
     (detour,) = (x for x in parts if isinstance(x, Detour))
     assert (len(detour.entries), len(detour.nodes)) == (2, 2)  # an operand and a constant need not come back
     (inner,) = (x for x in detour.parts if isinstance(x, Detour))

@@ -21,7 +21,7 @@ from emu.amd.kernel.operations import Cell, Computation, Operation, lanes_cell, 
 from emu.amd.kernel.unit import EntryCode
 from emu.amd.kernel.vector import OnWords
 from emu.jit.values import BOOL, U32, Kind, Value, const
-from emu.machine.composing import End, Outcome, Paths, Piece, Registers
+from emu.machine.composing import End, Paths, Piece, PieceOutcome, Registers
 from emu.machine.regions import Span
 
 _MOST_STRETCHES, _FEWEST_HASTY = 300, 4
@@ -69,7 +69,7 @@ class _LegTracer:
         else:
             self._words[cell] = word
 
-    def run(self, leg: Leg, needed: Collection[Cell]) -> Outcome:
+    def run(self, leg: Leg, needed: Collection[Cell]) -> PieceOutcome:
         idioms = Idioms(leg.computations, self._wave_lanes)
         for step, (formula, outputs, inputs, _) in enumerate(leg.computations):
             formula = partial(idioms.apply, step) if step in idioms.steps else formula
@@ -81,7 +81,7 @@ class _LegTracer:
         tested, strayed = list(map(self._read, leg.condition)), self._words[_STRAYED]
         condition = reduce(or_, (x.value != 0 for x in tested)) if tested else const(BOOL, 1)
         leaves = haste.doubt_of_bits([*kept.values(), *tested, strayed]).lanes | (strayed.value != 0)
-        return Outcome({cell: x.value for cell, x in kept.items()}, condition, leaves)
+        return PieceOutcome({cell: x.value for cell, x in kept.items()}, condition, leaves)
 
 
 class ShortWay:
@@ -116,7 +116,7 @@ class ShortWay:
             writes.update(x for cell in each.outputs for x in scalar_cells(cell, self._lanes) or [cell])
         reads += earlier(leg.condition)
 
-        def run(registers: Registers, needed: Collection[Cell]) -> Outcome:
+        def run(registers: Registers, needed: Collection[Cell]) -> PieceOutcome:
             return _LegTracer(registers, self._lanes, is_hasty).run(leg, needed)
 
         costs = (_cost(x, step in self._idiom_steps[leg]) for step, x in enumerate(leg.computations))

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from emu.amd.isa.alu import Alu
 from emu.amd.transcendental import unit
-from emu.amd.transcendental.unit import RCP, SQRT, Root, Sum
+from emu.amd.transcendental.unit import RCP, SQRT, Root, UnitSum
 from emu.arithmetic import doubles, floats, ideal, ieee
 from emu.arithmetic.convert import convert
 from emu.arithmetic.floats import power_of_two
@@ -82,7 +82,7 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     return rarely(~_is_usual(root, F64, x) | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
 
 
-def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Sum], Value]) -> Value:
+def _exp(x: Value, rules: FloatRules, narrowed: Callable[[UnitSum], Value]) -> Value:
     """`narrowed` gives the bits of an f32."""
     value = where(floats.magnitude(F32, x) < _EXP_IS_ONE, 0, x).view(FLOAT)
     whole = lanewise("trunc", abs(value))
@@ -94,7 +94,7 @@ def _exp(x: Value, rules: FloatRules, narrowed: Callable[[Sum], Value]) -> Value
     return rarely(~(value < 128), lambda: where(value >= 128, F32.infinity, rules.nans.choose(F32, x)), result)
 
 
-def _to_f16_precision(total: Sum) -> Value:
+def _to_f16_precision(total: UnitSum) -> Value:
     """f16 rounds the wide sum once. Rounding to odd in f32 leaves that later rounding as it would have been."""
     nearest = total.nearest().view(FLOAT)
     return round_to_odd(nearest, (total.exact() - nearest.to(DOUBLE)).to(FLOAT)).view(I32)
@@ -135,7 +135,7 @@ def _in_f32(name: str, domain: float | None, fmt: Format) -> Callable[[Value, Fl
     if name in _ROOTS:
         return partial(_root_f32, _ROOTS[name])
     if name == "exp2":
-        return partial(_exp, narrowed=_to_f16_precision if fmt is F16 else Sum.nearest)
+        return partial(_exp, narrowed=_to_f16_precision if fmt is F16 else UnitSum.nearest)
     return _log if name == "log2" else partial(_sine, name == "cos_turns", domain)
 
 

@@ -59,7 +59,7 @@ def _leading_nibbles(x: Value, width: int) -> Value:
     return maximum(width - length, 0) & 0b11100
 
 
-class Sum(NamedTuple):
+class UnitSum(NamedTuple):
     """The unit's result before it is rounded: a line of up to 30 bits, and a small curve with finer steps."""
 
     #: An integer, in units of 2**-line_bits.
@@ -110,7 +110,7 @@ class Root:
             return where(is_small, raised_product_down(c1, t, if_small), c1 * t).to(I32)
         return raised_product_down(c1, t, where(is_small, if_small, if_large)).to(I32)
 
-    def sum(self, argument: Value, exponent: Value, with_bias: bool) -> Sum:
+    def sum(self, argument: Value, exponent: Value, with_bias: bool) -> UnitSum:
         """The function of 1.argument, or of twice that where a root's exponent is odd."""
         segment, t = argument >> OFFSET_BITS, argument & _OFFSET_MASK
         row = segment if self is RCP else segment | ((exponent.to(I32) & 1) << self.row_bits)
@@ -122,7 +122,7 @@ class Root:
         line = (1 << line_bits) + 8 * c0 + linear if self is SQRT else 8 * c0 - linear
         if with_bias:
             line = where(segment == self.unbiased_segment, line, line + 4)
-        return Sum(line, line_bits, curve, sign * two_to(-self.fraction_bits))
+        return UnitSum(line, line_bits, curve, sign * two_to(-self.fraction_bits))
 
 
 RCP = Root("rcp", 5, 35, c1_shift=21, c2_shift=8, c3_shift=12, small_bits=44, carries=(0x17FFFF, None))
@@ -132,13 +132,13 @@ SQRT = Root(
 )
 
 
-def exp2(fraction: Value) -> Sum:
+def exp2(fraction: Value) -> UnitSum:
     """2**(fraction / 2**29)."""
     t = fraction & _OFFSET_MASK
     c0, c1, c2, c3 = _coefficients(fraction >> OFFSET_BITS, "exp", None, 23, 0, 7)
     curvature = fused(c3, (t >> 6).to(FLOAT), c2 + _EXP_LIFT) - _EXP_LIFT
     curve = multiplied(curvature, short_square(t >> 6, 12))
-    return Sum(c0 + (multiplied(c1, t.to(FLOAT)).to(I32) >> 1), 28, curve, two_to(-36))
+    return UnitSum(c0 + (multiplied(c1, t.to(FLOAT)).to(I32) >> 1), 28, curve, two_to(-36))
 
 
 def _log_coefficients(row: Value, name: str, offset: Value) -> tuple[Value, Value, Value]:

@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 
 from emu.jit import native
-from emu.jit.tiles.marking import Branch, Entry, Mark, Marking, Whole
+from emu.jit.tiles.marking import BranchEntry, Mark, MarkedBranch, Marking, Whole
 from emu.jit.values import BOOL, DOUBLE, FLOAT, Kind, Value, builder
 
 _NAME = re.compile(r"%[-\w.]+")
@@ -22,14 +22,14 @@ _RESULT = "result"
 
 
 @dataclass(eq=False)
-class Node:
+class FormulaNode:
     """An instruction. A parameter has neither texts nor a mark."""
 
     kind: Kind
     lanes: int
     #: None where all elements have one value. Such a node is repeated wherever it is read.
-    branch: Branch | None
-    operands: Sequence[Node] = ()
+    branch: MarkedBranch | None
+    operands: Sequence[FormulaNode] = ()
     #: LLVM's, with a `{}` for each operand. A second one takes the result of the first.
     texts: Sequence[str] = ()
     mark: Mark | None = None
@@ -40,7 +40,7 @@ class Node:
         return any(x.startswith("bitcast") for x in self.texts) and [x.lanes for x in self.operands] == [self.lanes]
 
     @property
-    def source(self) -> Node:
+    def source(self) -> FormulaNode:
         return self.operands[0].source if self.is_cast else self
 
 
@@ -50,14 +50,14 @@ def _shape(llvm_type: Any) -> tuple[Kind, int]:
     return _KINDS.get(match[2]) or Kind("u", int(match[2][1:])), int(match[1] or 1)
 
 
-class Graph:
+class FormulaGraph:
     def __init__(self, formula: Callable[..., Sequence[Value]], inputs: Sequence[Kind], lanes: int) -> None:
         self._marking = Marking(lanes)
         self.lanes, self.root = lanes, self._marking.root
-        self.parameters = [Node(kind, lanes, self.root) for kind in inputs]
+        self.parameters = [FormulaNode(kind, lanes, self.root) for kind in inputs]
         #: Each comes after its operands.
         self.nodes = list(self.parameters)
-        self.results: list[Node] = []
+        self.results: list[FormulaNode] = []
 
         def body(*arguments: ir.Value) -> ir.Value:
             with self._marking.active():
@@ -74,7 +74,7 @@ class Graph:
         (block,) = function.blocks
         named = {f"%{x.name}": node for x, node in zip(function.arguments, self.parameters, strict=True)}
         #: No buffer holds a structure, such as a product with its overflow. Each of its fields makes it anew.
-        structures: dict[str, tuple[str, list[Node]]] = {}
+        structures: dict[str, tuple[str, list[FormulaNode]]] = {}
         for (name, text), instruction in zip(_INSTRUCTION.findall(str(function)), block.instructions, strict=False):
             names, template = _NAME.findall(text), _NAME.sub("{}", text.replace("{", "{{").replace("}", "}}"))
             if instruction.opcode == "extractvalue":
@@ -91,33 +91,33 @@ class Graph:
             else:
                 named[name] = self._added(instruction, _branch_of(operands), operands, [template])
 
-    def _marked(self, call: Any, mark: Mark, named: list[Node]) -> Node:
+    def _marked(self, call: Any, mark: Mark, named: list[FormulaNode]) -> FormulaNode:
         operands = _with_constants(call, named)
         if isinstance(mark, Whole):
             branch = _branch_of(operands)
         elif not operands[-1].branch:
             return operands[-1]
         else:
-            branch = mark.branch if isinstance(mark, Entry) else mark.branch.parent
+            branch = mark.branch if isinstance(mark, BranchEntry) else mark.branch.parent
         return self._added(call, branch, operands, (), mark)
 
-    def _added(self, instruction: Any, *fields: Any) -> Node:
-        node = Node(*_shape(instruction.type), *fields)
+    def _added(self, instruction: Any, *fields: Any) -> FormulaNode:
+        node = FormulaNode(*_shape(instruction.type), *fields)
         assert not node.branch or node.lanes == self.lanes, "code that moves lanes must be traced by whole()"
         self.nodes.append(node)
         return node
 
 
-def _branch_of(operands: Sequence[Node]) -> Branch | None:
+def _branch_of(operands: Sequence[FormulaNode]) -> MarkedBranch | None:
     """Values pass between branches by marks alone, so all that vary have the same."""
     return next((x.branch for x in operands if x.branch), None)
 
 
-def _constant(x: Any) -> Node:
-    return Node(*_shape(x.type), None, texts=[f"bitcast {x} to {x.type}"])
+def _constant(x: Any) -> FormulaNode:
+    return FormulaNode(*_shape(x.type), None, texts=[f"bitcast {x} to {x.type}"])
 
 
-def _with_constants(call: Any, named: Sequence[Node]) -> list[Node]:
+def _with_constants(call: Any, named: Sequence[FormulaNode]) -> list[FormulaNode]:
     """All the arguments of a call, given those that have names."""
     left, (*arguments, _callee) = iter(named), call.operands
     return [_constant(x) if x.is_constant else next(left) for x in arguments]

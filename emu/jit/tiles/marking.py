@@ -16,24 +16,24 @@ Body = Callable[..., Sequence[Value]]
 
 
 @dataclass(eq=False)
-class Branch:
+class MarkedBranch:
     """Code that only some elements need. The formula itself is the one branch with no parent."""
 
-    parent: Branch | None
+    parent: MarkedBranch | None
 
 
 @dataclass(frozen=True)
-class Entry:
+class BranchEntry:
     """Passes its operand into a branch."""
 
-    branch: Branch
+    branch: MarkedBranch
 
 
 @dataclass(frozen=True)
-class Exit:
+class BranchExit:
     """Passes its second operand out of a branch, whose condition is the first."""
 
-    branch: Branch
+    branch: MarkedBranch
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Whole:
     position: int
 
 
-Mark = Entry | Exit | Whole
+Mark = BranchEntry | BranchExit | Whole
 
 
 class Marking:
     def __init__(self, lanes: int) -> None:
-        self.lanes, self.root = lanes, Branch(None)
+        self.lanes, self.root = lanes, MarkedBranch(None)
         #: By the name of the function that is called.
         self.marks: dict[str, Mark] = {}
         #: The lanes that have met a rare case, if those are left to another loop.
@@ -79,13 +79,13 @@ class Marking:
 
     def branch(self, condition: Value, body: Body, operands: Sequence[Value]) -> list[Value]:
         outer, condition = self._branch, condition.spread(self.lanes)
-        self._branch = branch = Branch(outer)
-        entered = [x if _is_uniform(x) else self._call(Entry(branch), x.kind, x) for x in operands]
+        self._branch = branch = MarkedBranch(outer)
+        entered = [x if _is_uniform(x) else self._call(BranchEntry(branch), x.kind, x) for x in operands]
         results, given = body(*entered), dict(zip(map(id, entered), operands, strict=True))
         self._branch = outer
         for x in results:
             if id(x) not in given:
-                given[id(x)] = x if _is_uniform(x) else self._call(Exit(branch), x.kind, condition, x)
+                given[id(x)] = x if _is_uniform(x) else self._call(BranchExit(branch), x.kind, condition, x)
         return [given[id(x)] for x in results]
 
 

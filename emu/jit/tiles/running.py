@@ -8,10 +8,10 @@ from functools import partial
 
 from emu.jit.flow import loop, when
 from emu.jit.pointers import Pointer, choose_pointer, stack
-from emu.jit.tiles.graph import Graph, Node
+from emu.jit.tiles.graph import FormulaGraph, FormulaNode
 from emu.jit.tiles.marking import Whole
 from emu.jit.tiles.selections import Selection
-from emu.jit.tiles.stages import Detour, Part, Stage, plan
+from emu.jit.tiles.stages import Detour, Part, TileStage, plan
 from emu.jit.values import BOOL, I32, U8, U16, U32, Kind, Value, const, minimum, spelled, where
 
 #: Its buffers should stay in the first cache.
@@ -31,7 +31,7 @@ def _store(buffer: Pointer, first: Value, x: Value) -> None:
     buffer.store(first, word.view(buffer.kind))
 
 
-def _load(buffer: Pointer, node: Node, first: Value) -> Value:
+def _load(buffer: Pointer, node: FormulaNode, first: Value) -> Value:
     word = buffer.load(first, node.lanes)
     return word.signed < 0 if node.kind == BOOL else word.view(node.kind)
 
@@ -54,19 +54,19 @@ class _Buffers:
 class _Vector:
     """The values of one vector of elements in one stage."""
 
-    def __init__(self, readers: Mapping[Node, Reader], first: Value, nodes: Sequence[Node]) -> None:
+    def __init__(self, readers: Mapping[FormulaNode, Reader], first: Value, nodes: Sequence[FormulaNode]) -> None:
         self._readers, self._first = readers, first
-        self._values: dict[Node, Value] = {}
+        self._values: dict[FormulaNode, Value] = {}
         self._wholes: dict[tuple[object, ...], Sequence[Value]] = {}
         for node in nodes:  # in their order, so that nothing recurses far
             self[node]
 
-    def __getitem__(self, node: Node) -> Value:
+    def __getitem__(self, node: FormulaNode) -> Value:
         if node not in self._values:
             self._values[node] = self._readers[node](self._first) if node in self._readers else self._computed(node)
         return self._values[node]
 
-    def _computed(self, node: Node) -> Value:
+    def _computed(self, node: FormulaNode) -> Value:
         operands, mark = [self[x] for x in node.operands], node.mark
         if not isinstance(mark, Whole):
             for text in node.texts:
@@ -82,19 +82,24 @@ class _BranchTracer:
     """For `count` elements, in whole vectors. `readers` give the values that come from outside."""
 
     def __init__(
-        self, buffers: _Buffers, lanes: int, count: Value, readers: Mapping[Node, Reader], selection: Selection | None
+        self,
+        buffers: _Buffers,
+        lanes: int,
+        count: Value,
+        readers: Mapping[FormulaNode, Reader],
+        selection: Selection | None,
     ) -> None:
         self._buffers, self._lanes, self._count, self._selection = buffers, lanes, count, selection
         self._readers = dict(readers)
-        self._held: dict[Node, Pointer] = {}
+        self._held: dict[FormulaNode, Pointer] = {}
 
-    def hold(self, buffers: Mapping[Node, Pointer]) -> None:
+    def hold(self, buffers: Mapping[FormulaNode, Pointer]) -> None:
         self._held |= buffers
         self._readers |= {node: partial(_load, buffer, node) for node, buffer in buffers.items()}
 
     def trace(self, parts: Sequence[Part], results: Sequence[Pointer]) -> None:
         last_reader = {x: i for i, part in enumerate(parts) for x in part.reads}
-        own: dict[Node, Pointer] = {}
+        own: dict[FormulaNode, Pointer] = {}
         chosen = None
         for i, part in enumerate(parts):
             is_detour = isinstance(part, Detour)
@@ -108,7 +113,9 @@ class _BranchTracer:
             own |= kept
             self._buffers.release(*map(own.pop, [x for x in own if last_reader.get(x, 0) <= i]))
 
-    def _stage(self, stage: Stage, kept: Mapping[Node, Pointer], results: Sequence[Pointer]) -> Selection | None:
+    def _stage(
+        self, stage: TileStage, kept: Mapping[FormulaNode, Pointer], results: Sequence[Pointer]
+    ) -> Selection | None:
         """Gives the elements for the detour that follows, if one does."""
         chosen = None
         if stage.ends and not results:
@@ -121,7 +128,7 @@ class _BranchTracer:
                 chosen.note(first, vector[stage.ends[0]])
         return chosen
 
-    def _detour(self, detour: Detour, chosen: Selection, exits: Mapping[Node, Pointer]) -> None:
+    def _detour(self, detour: Detour, chosen: Selection, exits: Mapping[FormulaNode, Pointer]) -> None:
         """Unless its elements are packed, it runs for all, on this branch's own buffers."""
         inputs = [(self._held[x], self._buffers.take(x.kind)) for x in detour.reads]
         outputs = [(buffer, self._buffers.take(x.kind)) for x, buffer in exits.items()]
@@ -137,7 +144,7 @@ class _BranchTracer:
         self._buffers.release(*chosen.buffers, *(packed for _, packed in (*inputs, *outputs)))
 
 
-def trace_tiles(graph: Graph, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
+def trace_tiles(graph: FormulaGraph, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
     """For a whole number of vectors."""
     for start in loop(0, count, TILE_ITEMS):
         readers = {node: partial(_from, start, read) for node, read in zip(graph.parameters, inputs, strict=True)}

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from emu.arithmetic.floats import HOST_KINDS
 from emu.jit.values import BOOL, Value, const
-from emu.machine.composing import End, Outcome, Paths, Piece, Registers
+from emu.machine.composing import End, Paths, Piece, PieceOutcome, Registers
 from emu.nvidia.ptx.blocks import Block
 from emu.nvidia.ptx.nans import Results
 from emu.nvidia.ptx.operations import Access, Compute, Constant, Effect, Input, Location, PtxStep
@@ -54,7 +54,7 @@ def _composable(blocks: Sequence[Block], tables: Tables) -> list[Block]:
     return found
 
 
-def _run_block(block: Block, tables: Tables, registers: Registers, needed: Collection[Hashable]) -> Outcome:
+def _run_block(block: Block, tables: Tables, registers: Registers, needed: Collection[Hashable]) -> PieceOutcome:
     def fetch(x: Input) -> Value:
         return (
             registers[x]
@@ -71,7 +71,7 @@ def _run_block(block: Block, tables: Tables, registers: Registers, needed: Colle
             results.define(each.outputs, items)
             leaves |= strays & results[each.guard or _ALWAYS]
     written = {x: results[y] for x, y in block.exports.items() if x in needed}
-    return Outcome(written, results[block.condition or _ALWAYS], leaves)
+    return PieceOutcome(written, results[block.condition or _ALWAYS], leaves)
 
 
 def _piece(block: Block, tables: Tables) -> Piece:
