@@ -92,7 +92,7 @@ def ldexp(fmt: Format, a: Value, exponent: Value, rules: FloatRules) -> Value:
         return _scaled_by_any_power(fmt, a, exponent, rules)
     exponent = exponent.to(I32)
     product = mul(fmt, a, power_of_two(HOST_KINDS[fmt], exponent).view(fmt.word), rules)
-    is_far = (exponent + (fmt.bias - 1)).unsigned >= 2 * fmt.bias  # the power is no normal number
+    is_far = ~floats.is_within(exponent, 1 - fmt.bias, fmt.bias + 1)  # the power is no normal number
     return rarely(is_far, lambda: _scaled_by_any_power(fmt, a, exponent, rules), product)
 
 

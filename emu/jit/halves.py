@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from llvmlite import binding, ir
 
-from emu.jit.lanes import PIECE_LANES, joined, pieces
+from emu.jit.lanes import PIECE_LANES, is_whole_pieces, joined, pieces
 from emu.jit.native import current_cpu
 from emu.jit.tiles.marking import whole
 from emu.jit.values import FLOAT, U16, Kind, Value, builder
@@ -13,8 +13,7 @@ _ROUNDING_FIELDS = {"rn": 0, "rm": 1, "rp": 2, "rz": 3}
 
 
 def host_converts(x: Value) -> bool:
-    is_whole_pieces = x.lanes >= PIECE_LANES and x.lanes.bit_count() == 1
-    return is_whole_pieces and current_cpu().has("avx", "f16c")
+    return is_whole_pieces(x) and current_cpu().has("avx", "f16c")
 
 
 def _converted(instruction: str, x: Value, kind: Kind) -> Value:

@@ -56,19 +56,19 @@ def pieces(x: Value, lanes: int = PIECE_LANES) -> list[Value]:
     return [pick_lanes(x, [(first + i) % x.lanes for i in range(lanes)]) for first in range(0, x.lanes, lanes)]
 
 
-def _is_whole_pieces(x: Value) -> bool:
+def is_whole_pieces(x: Value) -> bool:
     return x.lanes >= PIECE_LANES and x.lanes.bit_count() == 1
 
 
 def has_wide_permutes(numbers: Value) -> bool:
-    return _is_whole_pieces(numbers) and current_cpu().has("avx512f")
+    return is_whole_pieces(numbers) and current_cpu().has("avx512f")
 
 
 def has_permutes(count: int, numbers: Value) -> bool:
     """Whether `permuted` picks among so many words faster than loads would."""
     if has_wide_permutes(numbers):
         return count <= 8 * _WIDE_LANES
-    return count <= PIECE_LANES and _is_whole_pieces(numbers) and current_cpu().has("avx2")
+    return count <= PIECE_LANES and is_whole_pieces(numbers) and current_cpu().has("avx2")
 
 
 def _narrow_permute(x: Value, numbers: Value) -> Value:

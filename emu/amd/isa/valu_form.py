@@ -55,6 +55,11 @@ class ValuForm:
         return modifiers.is_sdwa or bool(modifiers.byte_sel) or (bool(modifiers.op_sel) and not self.opcode.swizzles)
 
     @property
+    def changes_result(self) -> bool:
+        """Whether its modifiers do more than abs and neg."""
+        return self.picks_fields or self.modifiers.clamp or self.modifiers.omod != 1
+
+    @property
     def _controls(self) -> dict[str, Any]:
         return {name: getattr(self.modifiers, name) for name in self.opcode.controls}
 

@@ -6,7 +6,7 @@ Each word comes with the lanes in which it is in doubt. An element needs another
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from emu.amd.kernel.vector import OnWords, word_count
 from emu.arithmetic import floats
 from emu.arithmetic.formats import Format
 from emu.arithmetic.rounding import AnyNan, NanRule
-from emu.jit.tiles.marking import deferring, is_constant, undeferred
+from emu.jit.tiles.marking import Body, deferring, is_constant, undeferred
 from emu.jit.values import BOOL, Value, const, where
 
 #: Each gives a NaN if any floating-point operand is one.
@@ -26,8 +26,6 @@ _PASSES_NANS = re.compile(r"v_(pk_)?(add|sub|subrev|mul|fma|fmac|fmaak|fmamk|lde
 _IGNORES_PAYLOADS = re.compile(r"v_(cmp_(?!class)[a-z]+|cvt_[iu]32)_f(32|64)")
 _COPIES, _SELECTS = re.compile(r"v_mov_b(32|64)"), re.compile("v_cndmask_b32")
 _MOST_REDONE = 3  # operations, for a result that gets its NaN after all
-
-Formula = Callable[..., Sequence[Value]]
 
 
 class _HastyAlu(Alu):
@@ -39,9 +37,7 @@ class _HastyAlu(Alu):
 def _is_plain(opcodes: re.Pattern[str], formula: object) -> bool:
     if not isinstance(formula, OnWords):
         return False
-    form = formula.form
-    changes_result = form.picks_fields or form.modifiers.clamp or form.modifiers.omod != 1
-    return not changes_result and bool(opcodes.fullmatch(form.opcode.name))
+    return not formula.form.changes_result and bool(opcodes.fullmatch(formula.form.opcode.name))
 
 
 def passes_nans(formula: object) -> bool:
@@ -118,13 +114,13 @@ def _doubt_of_numbers(formula: OnWords, words: Sequence[Word]) -> Doubt:
     return doubt
 
 
-def _computed(formula: Formula, words: Sequence[Word], doubt: Doubt) -> list[Word]:
+def _computed(formula: Body, words: Sequence[Word], doubt: Doubt) -> list[Word]:
     results, deferred = deferring(partial(formula, *(x.value for x in words)))
     doubt |= Doubt() if is_constant(deferred) else Doubt.where(deferred)
     return [Word(x, doubt) for x in results]
 
 
-def exactly(formula: Formula, words: Sequence[Word]) -> list[Word]:
+def exactly(formula: Body, words: Sequence[Word]) -> list[Word]:
     return _computed(formula, words, doubt_of_bits(words))
 
 
@@ -145,7 +141,7 @@ def _left_open(formula: OnWords, words: Sequence[Word]) -> list[Word]:
     return results
 
 
-def hastily(formula: Formula, words: Sequence[Word]) -> Sequence[Word]:
+def hastily(formula: Body, words: Sequence[Word]) -> Sequence[Word]:
     if isinstance(formula, OnWords):
         if passes_nans(formula):
             return _left_open(formula, words)

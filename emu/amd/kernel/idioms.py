@@ -136,8 +136,7 @@ _IDIOMS: dict[str, tuple[Callable[..., None], Callable[..., tuple[Value, Value]]
 
 def _is_plain(formula: OnWords) -> bool:
     form = formula.form
-    changes_result = form.picks_fields or form.modifiers.clamp or form.modifiers.omod != 1
-    return not changes_result and form.alu.mode.round_f32 == form.alu.mode.round_f16_f64 == "rn"
+    return not form.changes_result and form.alu.mode.round_f32 == form.alu.mode.round_f16_f64 == "rn"
 
 
 def _sources(formula: OnWords, words: Sequence[Hashable]) -> Iterator[_Source]:

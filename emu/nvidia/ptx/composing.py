@@ -56,11 +56,9 @@ def _composable(blocks: Sequence[Block], tables: Tables) -> list[Block]:
 
 def _run_block(block: Block, tables: Tables, registers: Registers, needed: Collection[Hashable]) -> PieceOutcome:
     def fetch(x: Input) -> Value:
-        return (
-            registers[x]
-            if isinstance(x, Register)
-            else const(word_kind(x.bits), tables.address(x) if isinstance(x, Location) else 0)
-        )
+        if isinstance(x, Register):
+            return registers[x]
+        return const(word_kind(x.bits), tables.address(x) if isinstance(x, Location) else 0)
 
     results, leaves = _results(fetch), const(BOOL, 0)
     for each in block.instructions:
