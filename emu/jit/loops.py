@@ -16,8 +16,8 @@ from emu.jit.pointers import Pointer, choose_pointer, stack
 from emu.jit.tables import Table
 from emu.jit.tiles.graph import FormulaGraph
 from emu.jit.tiles.marking import Body
-from emu.jit.tiles.running import Reader, trace_tiles
-from emu.jit.values import I64, U8, Kind, Value, const, where
+from emu.jit.tiles.running import trace_tiles
+from emu.jit.values import U8, Kind, Value, const, where
 
 Formula = Callable[..., Value]
 
@@ -80,15 +80,9 @@ class Loop:
         self._arity, self._dtypes = len(inputs), [_dtype(kind) for kind in (*inputs, *outputs)]
 
     def _trace_vectors(self, lanes: int, count: Value, *arrays: Pointer) -> None:
-        def reader(array: Pointer) -> Reader:
-            move = where(array.size == 1, const(I64, 0), -1)
-            return lambda index: array.load(index & move, lanes)
-
-        self._trace_steps(lanes, count, list(map(reader, arrays[: self._arity])), arrays[self._arity :])
-
-    def _trace_steps(self, lanes: int, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
+        inputs, outputs = arrays[: self._arity], arrays[self._arity :]
         for index in loop(0, count, lanes):
-            results = self._formula(*(read(index) for read in inputs))
+            results = self._formula(*(x.load(x.broadcast(index), lanes) for x in inputs))
             for output, result in zip(outputs, [results] if isinstance(results, Value) else results, strict=True):
                 output.store(index, result.spread(lanes))
 
@@ -181,9 +175,9 @@ class TiledLoop(Loop):
     def _step_bits(self) -> Sequence[int]:
         return (2 * _STEP_BITS if self._cpu.has("avx512f") else _STEP_BITS,)  # two registers
 
-    def _trace_steps(self, lanes: int, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
-        kinds = [x.kind for x in self._parameters[: self._arity]]
-        trace_tiles(FormulaGraph(cast(Body, self._formula), kinds, lanes), count, inputs, outputs)
+    def _trace_vectors(self, lanes: int, count: Value, *arrays: Pointer) -> None:
+        inputs, outputs = arrays[: self._arity], arrays[self._arity :]
+        trace_tiles(FormulaGraph(cast(Body, self._formula), [x.kind for x in inputs], lanes), count, inputs, outputs)
 
 
 def one_at_a_time(

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from emu.jit.values import BOOL, I32, I64, U8, U64, Kind, Operand, Value, alike, builder, call_llvm, const, spelled
+from emu.jit.values import BOOL, I32, I64, U8, U64, Kind, Operand, Value, alike, builder, call_llvm, const, spelled, where
 
 POINTER = ir.PointerType()
 ALIGNMENT = 64  # a cache line, and the widest vector
@@ -34,6 +34,10 @@ class Pointer:
     def __add__(self, index: Value | int) -> Pointer:
         return Pointer(self.kind, self._address(index))
 
+    def broadcast(self, index: Value) -> Value:
+        """The index at which to read an input, whose single item stands for all."""
+        return index & where(self.size == 1, const(I64, 0), -1)
+
     def view(self, kind: Kind) -> Pointer:
         return Pointer(kind, self.llvm)
 
@@ -58,6 +62,11 @@ class Pointer:
         return Value(
             self.kind, call_llvm(name, zeros.llvm.type, self._address(indices), I32.llvm()(1), mask.llvm, zeros.llvm)
         )
+
+    def prefetch(self, index: Value) -> None:
+        """Starts to bring an item into the cache. It need not exist."""
+        for_reading, into_first_cache, as_data = map(I32.llvm(), (0, 3, 1))
+        call_llvm("llvm.prefetch.p0", ir.VoidType(), self._address(index), for_reading, into_first_cache, as_data)
 
     def load_shared(self, ordering: str = "seq_cst") -> Value:
         """The first item, which is aligned and which other threads write."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from emu.jit.flow import loop, when
-from emu.jit.pointers import Pointer, choose_pointer, stack
+from emu.jit.pointers import ALIGNMENT, Pointer, choose_pointer, stack
 from emu.jit.tiles.graph import FormulaGraph, FormulaNode
 from emu.jit.tiles.marking import Whole
 from emu.jit.tiles.selections import Selection
@@ -144,13 +144,16 @@ class _BranchTracer:
         self._buffers.release(*chosen.buffers, *(packed for _, packed in (*inputs, *outputs)))
 
 
-def trace_tiles(graph: FormulaGraph, count: Value, inputs: Sequence[Reader], outputs: Sequence[Pointer]) -> None:
+def trace_tiles(graph: FormulaGraph, count: Value, inputs: Sequence[Pointer], outputs: Sequence[Pointer]) -> None:
     """For a whole number of vectors."""
     for start in loop(0, count, TILE_ITEMS):
-        readers = {node: partial(_from, start, read) for node, read in zip(graph.parameters, inputs, strict=True)}
+        for array in (*inputs, *outputs):  # else only the first stage and the last would keep the memory busy
+            for first in loop(start + TILE_ITEMS, start + 2 * TILE_ITEMS, 8 * ALIGNMENT // array.kind.bits):
+                array.prefetch(array.broadcast(first))
+        readers = {x: partial(_read, array, start, x.lanes) for x, array in zip(graph.parameters, inputs, strict=True)}
         tracer = _BranchTracer(_Buffers(), graph.lanes, minimum(count - start, TILE_ITEMS), readers, None)
         tracer.trace(plan(graph), [output + start for output in outputs])
 
 
-def _from(start: Value, read: Reader, first: Value) -> Value:
-    return read(start + first)
+def _read(array: Pointer, start: Value, lanes: int, first: Value) -> Value:
+    return array.load(array.broadcast(start + first), lanes)
