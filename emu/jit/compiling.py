@@ -157,7 +157,7 @@ def scalar_function(formula: Callable[..., Value], inputs: Sequence[Kind], outpu
         ]
         name = _unique_symbol()
         module = scalar_module(name, formula, inputs, output)
-        context.active_code_library.add_llvm_module(native.optimised(module, native.host_cpu(), may_be_vectorised=True))
+        context.active_code_library.add_llvm_module(native.for_numba(module))
         return call_llvm(name, output.llvm(), *words)
 
     return _Scalar(_numba_function(generate, _numba_type(output), check), inputs)

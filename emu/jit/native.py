@@ -16,7 +16,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 
 from emu.jit import fpenv
-from emu.jit.miscompiles import shield_selects
+from emu.jit.miscompiles import has_masked_ternary, shielded
 from emu.jit.values import builder, recording
 
 # A child forked in the middle of another thread's compilation would wait for the lock for ever.
@@ -85,8 +85,7 @@ def traced(name: str, result: ir.Type, parameters: Sequence[ir.Type], body: Call
     return module
 
 
-def optimised(module: ir.Module, cpu: Cpu, may_be_vectorised: bool = False) -> binding.ModuleRef:
-    """The module as the code generator gets it. `may_be_vectorised` is for scalar code that joins a user's loop."""
+def optimised(module: ir.Module, cpu: Cpu) -> binding.ModuleRef:
     with global_compiler_lock, fpenv.default_mode():  # LLVM folds constants
         machine, parsed = cpu.target_machine(), binding.parse_assembly(str(module))
         parsed.data_layout = str(machine.target_data)
@@ -97,9 +96,21 @@ def optimised(module: ir.Module, cpu: Cpu, may_be_vectorised: bool = False) -> b
         options.loop_vectorization = options.slp_vectorization = False  # formulas have their lanes already
         passes = binding.create_pass_builder(machine, options)
         passes.getModulePassManager().run(parsed, passes)
-        if cpu.may_have_avx512:
-            return binding.parse_assembly(shield_selects(str(parsed), scalars_too=may_be_vectorised))
         return parsed
+
+
+def for_numba(module: ir.Module) -> binding.ModuleRef:
+    """Scalar code that joins a user's loop. Numba may vectorise that, and emu never sees its machine code."""
+    parsed = optimised(module, host_cpu())
+    return shielded(parsed, scalars_too=True) if host_cpu().may_have_avx512 else parsed
+
+
+def object_code(module: ir.Module, cpu: Cpu) -> bytes:
+    with global_compiler_lock, fpenv.default_mode():
+        code: bytes = cpu.target_machine().emit_object(optimised(module, cpu))
+        if cpu.may_have_avx512 and has_masked_ternary(code):
+            code = cpu.target_machine().emit_object(shielded(optimised(module, cpu), scalars_too=False))
+        return code
 
 
 class MachineCode:
@@ -109,8 +120,9 @@ class MachineCode:
 
     def __init__(self, result: ir.Type, parameters: Sequence[ir.Type], body: Callable[..., ir.Value]) -> None:
         cpu = current_cpu()
-        module = optimised(traced(self._NAME, result, parameters, body), cpu)
-        with global_compiler_lock, fpenv.default_mode():
-            self._engine = binding.create_mcjit_compiler(module, cpu.target_machine())
+        code = object_code(traced(self._NAME, result, parameters, body), cpu)
+        with global_compiler_lock:
+            self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), cpu.target_machine())
+            self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.address: int = self._engine.get_function_address(self._NAME)

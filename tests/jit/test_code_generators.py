@@ -18,7 +18,7 @@ from emu.nvidia.isa import integer_table
 from emu.nvidia.isa.ptx_table import as_nvidia
 from emu.study.boundaries import boundary_words
 from tests.support.common import random_words, run_python
-from tests.support.cpus import AVX512, IS_X86, PLAIN, masked_ternaries, runnable_cpus
+from tests.support.cpus import IS_X86, PLAIN, masked_ternaries, runnable_cpus
 from tests.support.ptx import compiled
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::emu.EvidenceWarning")]
@@ -133,17 +133,19 @@ def test_the_cuda_corpus(part):
 
 
 def test_random_expressions(monkeypatch):
-    optimised, faulty = native.optimised, []
+    object_code, tries = native.object_code, []
 
     def also_for_avx512(module, cpu):
         """Its code can be read on any x86 host, though not run."""
-        faulty.extend(masked_ternaries(optimised(module, AVX512)) if cpu is PLAIN and IS_X86 else [])
-        return optimised(module, cpu)
+        tries.extend([masked_ternaries(module)] if cpu is PLAIN and IS_X86 else [])
+        return object_code(module, cpu)
 
-    monkeypatch.setattr(native, "optimised", also_for_avx512)
+    monkeypatch.setattr(native, "object_code", also_for_avx512)
     rng = random.Random(0)
     entries = list(islice(iter(lambda: (random_expression(rng, 2), "f32"), None), 200))
-    assert list(wrong_among(entries)) == [] and faulty == []
+    assert list(wrong_among(entries)) == []
+    assert not any(each[-1] for each in tries)
+    assert any(each[0] for each in tries) == IS_X86, "no expression reaches the fault"
 
 
 _MATRIX_RULES = """

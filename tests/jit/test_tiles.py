@@ -14,7 +14,7 @@ from emu.jit.tiles.running import TILE_ITEMS
 from emu.jit.tiles.stages import Detour, plan
 from emu.jit.values import U8, U32, U64, const, where
 from tests.support.common import random_words
-from tests.support.cpus import AVX512, IS_X86, masked_ternaries, runnable_cpus
+from tests.support.cpus import IS_X86, masked_ternaries, runnable_cpus
 
 ROWS = random_words((32, 4))
 TABLE = Table(ROWS)
@@ -78,9 +78,8 @@ def test_the_final_code_is_shielded(monkeypatch):
     modules, optimised = [], native.optimised
     monkeypatch.setattr(native, "optimised", lambda module, cpu: modules.append(module) or optimised(module, cpu))
     TiledLoop(trick, [U64, U64], [U64])
-    assert masked_ternaries(optimised(modules[-1], AVX512)) == []
-    monkeypatch.setattr(native, "shield_selects", lambda text, scalars_too: text)
-    assert masked_ternaries(optimised(modules[-1], AVX512)), "this trick does not reach the fault"
+    unshielded, final = masked_ternaries(modules[-1])
+    assert unshielded and not final
 
 
 def test_single_items_and_views():

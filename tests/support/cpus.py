@@ -2,6 +2,7 @@
 
 import platform
 import re
+from unittest import mock
 
 from llvmlite import binding
 
@@ -24,6 +25,14 @@ def runnable_cpus():
     return [*(levels if has_avx512 else levels[:-1]), native.host_cpu()]
 
 
-def masked_ternaries(module):
-    """The instructions of the kind that LLVM gets wrong, in a module's code for AVX-512."""
-    return _MASKED_TERNARY.findall(AVX512.target_machine().emit_assembly(module))
+def masked_ternaries(traced):
+    """The instructions of the kind that LLVM gets wrong, in the assembly of each try that emu makes for AVX-512."""
+    tries, emit_object = [], binding.TargetMachine.emit_object
+
+    def also_as_assembly(machine, module):
+        tries.append(_MASKED_TERNARY.findall(machine.emit_assembly(module.clone())))
+        return emit_object(machine, module)
+
+    with mock.patch.object(binding.TargetMachine, "emit_object", also_as_assembly):
+        native.object_code(traced, AVX512)
+    return tries

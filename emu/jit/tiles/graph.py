@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
@@ -66,9 +66,7 @@ class FormulaGraph:
             return builder().call(ir.Function(builder().module, shape, _RESULT), results)
 
         module = native.traced("formula", ir.IntType(1), [kind.llvm(lanes) for kind in inputs], body)
-        # The shield for AVX-512 reads memory, and so comes only with the final code.
-        simplified = native.optimised(module, replace(native.current_cpu(), features="-avx512f"))
-        self._read(simplified.get_function("formula"))
+        self._read(native.optimised(module, native.current_cpu()).get_function("formula"))
 
     def _read(self, function: Any) -> None:
         (block,) = function.blocks
