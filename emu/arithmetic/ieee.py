@@ -7,13 +7,16 @@ computed in a wider host type, exactly or rounded to odd, and then narrowed.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from emu.arithmetic import doubles, floats
 from emu.arithmetic.doubles import two_sum
 from emu.arithmetic.floats import HOST_FORMATS, HOST_KINDS, power_of_two
 from emu.arithmetic.formats import F16, F64, Format
 from emu.arithmetic.rounding import FloatRules, error_direction, narrow, round_to_integral, round_to_odd, step
+from emu.jit.directed import fused_directed
 from emu.jit.flow import rarely
+from emu.jit.lanes import is_wide_vector
 from emu.jit.values import DOUBLE, FLOAT, I32, I64, Value, clip, const, fused, lanewise, maximum, minimum, two_to, where
 
 
@@ -72,8 +75,9 @@ def sqrt(fmt: Format, a: Value, rules: FloatRules) -> Value:
 def fma(fmt: Format, a: Value, b: Value, c: Value, rules: FloatRules, scale: Value | None = None) -> Value:
     """(a * b + c) * 2**scale, rounded once. `scale` is a signed integer within half the format's exponent range."""
     x, y, z = _values(fmt, (a, b, c), rules)
-    if fmt in HOST_KINDS and rules.rounding == "rn" and scale is None:
-        result = _flushed(fmt, lambda factor: fused(x * factor, y, z * factor).view(fmt.word), rules)
+    if fmt in HOST_KINDS and scale is None and (rules.rounding == "rn" or any(map(is_wide_vector, (x, y, z)))):
+        on_host = fused if rules.rounding == "rn" else partial(fused_directed, rounding=rules.rounding)
+        result = _flushed(fmt, lambda factor: on_host(x * factor, y, z * factor).view(fmt.word), rules)
     elif fmt is F64:
         nearest, error, exponent = doubles.unpacked_fma(x, y, z)
         exponent += 0 if scale is None else scale.to(I64)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from llvmlite import binding, ir
 
+from emu.jit.directed import ROUNDING_FIELDS
 from emu.jit.lanes import PIECE_LANES, is_whole_pieces, joined, pieces
 from emu.jit.native import current_cpu
 from emu.jit.tiles.marking import whole
 from emu.jit.values import FLOAT, U16, Kind, Value, builder
-
-_ROUNDING_FIELDS = {"rn": 0, "rm": 1, "rp": 2, "rz": 3}
 
 
 def host_converts(x: Value) -> bool:
@@ -33,4 +32,4 @@ def widened(words: Value) -> Value:
 
 
 def narrowed(x: Value, rounding: str) -> Value:
-    return _converted(f"vcvtps2ph $${_ROUNDING_FIELDS[rounding]}, $1, $0", x, U16)
+    return _converted(f"vcvtps2ph $${ROUNDING_FIELDS[rounding]}, $1, $0", x, U16)

@@ -9,7 +9,8 @@ from emu.jit.native import current_cpu
 from emu.jit.values import BOOL, I32, U32, Kind, Value, builder, call_llvm, where
 
 PIECE_LANES = 8
-_WIDE_LANES = 16  # of 32 bits, in a register of AVX-512
+WIDE_BITS = 512  # of a register of AVX-512
+_WIDE_LANES = WIDE_BITS // 32
 
 
 def constants(kind: Kind, numbers: Iterable[SupportsInt]) -> Value:
@@ -60,13 +61,14 @@ def is_whole_pieces(x: Value) -> bool:
     return x.lanes >= PIECE_LANES and x.lanes.bit_count() == 1
 
 
-def has_wide_permutes(numbers: Value) -> bool:
-    return is_whole_pieces(numbers) and current_cpu().has("avx512f")
+def is_wide_vector(x: Value) -> bool:
+    """Whether AVX-512's own instructions can take it."""
+    return is_whole_pieces(x) and current_cpu().has("avx512f")
 
 
 def has_permutes(count: int, numbers: Value) -> bool:
     """Whether `permuted` picks among so many words faster than loads would."""
-    if has_wide_permutes(numbers):
+    if is_wide_vector(numbers):
         return count <= 8 * _WIDE_LANES
     return count <= PIECE_LANES and is_whole_pieces(numbers) and current_cpu().has("avx2")
 
@@ -87,7 +89,7 @@ def _wide_permute(x: Value, numbers: Value) -> Value:
 
 def permuted(x: Value, numbers: Value) -> Value:
     """Each lane takes the lane of `x` that it names, modulo their count. `x` has 8 or more 32-bit integers."""
-    if has_wide_permutes(numbers):
+    if is_wide_vector(numbers):
         permute, width, reach = _wide_permute, _WIDE_LANES, 2 * _WIDE_LANES
     else:
         permute, width, reach = _narrow_permute, PIECE_LANES, PIECE_LANES

@@ -7,7 +7,22 @@ from typing import Any
 
 from llvmlite import ir
 
-from emu.jit.values import BOOL, I32, I64, U8, U64, Kind, Operand, Value, alike, builder, call_llvm, const, spelled, where
+from emu.jit.values import (
+    BOOL,
+    I32,
+    I64,
+    U8,
+    U64,
+    Kind,
+    Operand,
+    Value,
+    alike,
+    builder,
+    call_llvm,
+    const,
+    spelled,
+    where,
+)
 
 POINTER = ir.PointerType()
 ALIGNMENT = 64  # a cache line, and the widest vector
