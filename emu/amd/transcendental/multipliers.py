@@ -59,6 +59,5 @@ def truncated(x: Value, shift: Value | int) -> Value:
 
 
 def rounded_down(x: Value, shift: Value | int) -> Value:
-    """The f32 bits of x / 2**shift, toward minus infinity."""
-    toward_minus = (x >> 31) | 1
-    return (scaled(x, shift).view(I32) - where(x.to(FLOAT).to(I32) > x, toward_minus, 0)).view(U32)
+    """The same for either sign, toward minus infinity. A negative number's top bit is its first zero."""
+    return scaled(x & ~((x >> 24) ^ (x >> 31)), shift).view(U32)

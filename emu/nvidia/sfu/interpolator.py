@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 
 import numpy as np
 
 from emu.jit.tables import Table
+from emu.jit.tiles.marking import whole
 from emu.jit.values import U16, U32, Value, const
 
 OFFSET_BITS = 17  # the squarer's input
@@ -75,9 +76,13 @@ def _packed_rows(unit: Interpolator) -> tuple[Table, list[tuple[int, int, int]]]
     return Table(words), list(zip(positions, widths, factors.tolist(), strict=True))
 
 
-def _field(row: Value, position: int, width: int) -> Value:
-    """In 32-bit steps, which take half the registers."""
-    low, high = row.to(U32), (row >> 32).to(U32)
+def _halves_of_row(table: Table, number: Value) -> list[Value]:
+    """32-bit steps take half the registers. As one `whole`, no stage of a tile joins the halves for the next."""
+    row = table[number]
+    return [row.to(U32), (row >> 32).to(U32)]
+
+
+def _field(low: Value, high: Value, position: int, width: int) -> Value:
     if position >= 32:
         return (high >> (position - 32)) & ((1 << width) - 1)
     return ((low >> position) | (high << (32 - position)) if position else low) & ((1 << width) - 1)
@@ -89,14 +94,15 @@ def interpolate(unit: Interpolator, argument: Value, fraction_bits: int) -> tupl
     It comes as two words: the sum chopped to `fraction_bits`, and the bits that follow, from the word's top down.
     """
     table, fields = _packed_rows(unit)
-    row, k = table[argument >> unit.low_bits], argument & ((1 << unit.low_bits) - 1)
+    low, high = whole(partial(_halves_of_row, table), [U32, U32], argument >> unit.low_bits)
+    k = argument & ((1 << unit.low_bits) - 1)
     square = truncated_square(k << (OFFSET_BITS - unit.low_bits))
     # The sum is upper * 2**split + lower, in steps of c1_step, which divides every term.
     split = unit.fraction_bits - _UPPER_FRACTION_BITS - (unit.c1_step.bit_length() - 1)
     upper, lower = const(U32, 0), const(U32, unit.bias)
     powers = (const(U32, 1), 0), (k, unit.low_bits), (square, 2 * OFFSET_BITS - _DROPPED_BITS)
     for (position, width, factor), (power, power_bits) in zip(fields, powers, strict=True):
-        coefficient, factor = _field(row, position, width), factor // unit.c1_step
+        coefficient, factor = _field(low, high, position, width), factor // unit.c1_step
         if abs(factor) >= (1 << split):
             upper += coefficient * power * (factor >> split)
         elif (abs(factor) << (width + power_bits)) < (1 << 30):
