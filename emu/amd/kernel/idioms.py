@@ -1,7 +1,7 @@
 """The sequences that compilers write for an accurate quotient or square root, which the host has as one instruction.
 
-Before its last rounding, each sequence is within 2**-20 ulp of the exact result. So on operands of moderate size it
-gives the nearest number, unless the exact result is almost a tie. All other operands run the sequence itself.
+Before its last rounding, each sequence is within 2**-20 ulp of the exact result, if no step leaves the normal range. So
+it gives the nearest number unless the exact result is almost a tie. f32 has few enough of those to test them all.
 """
 
 from __future__ import annotations
@@ -15,17 +15,19 @@ from emu.amd.isa.modifiers import is_set
 from emu.amd.kernel.emitter import constant_words, joined, words_of
 from emu.amd.kernel.operations import Cell, Computation, scalar_cells
 from emu.amd.kernel.vector import OnWords, word_count
-from emu.arithmetic import floats
-from emu.arithmetic.floats import HOST_KINDS
-from emu.arithmetic.formats import F32, Format
+from emu.arithmetic import floats, ieee
+from emu.arithmetic.formats import F32, F64, Format
+from emu.arithmetic.rounding import FloatRules
 from emu.jit.flow import rarely
 from emu.jit.tiles.marking import undeferred
-from emu.jit.values import Value, const, fused, lanewise, two_to, where
+from emu.jit.values import DOUBLE, U64, Value, const, fused, lanewise, two_to, where
 
 _NEAR_TIE = two_to(-16)  # ulps
-_MODERATE_BINADES = 40  # on either side of 1: nothing is scaled, and no step is subnormal
 _SYNONYMS = {"v_fmac_f32": "v_fma_f32", "v_fmac_f64": "v_fma_f64", "v_add_nc_u32": "v_add_u32"}
 _COMMUTING = ("v_fma_", "v_mul_", "v_add_")
+
+#: The sequence's own result: for its operands, or for the bits of another single operand.
+InFull = Callable[..., Value]
 
 
 class _Output(NamedTuple):
@@ -99,44 +101,62 @@ def _root_by_newton(step: _Match, x: _Source) -> None:
         root = step.fma(step.fma(-root, root, x), slope, root)
 
 
-def _is_moderate(fmt: Format, x: Value) -> Value:
-    reach = _MODERATE_BINADES * fmt.min_normal
-    return floats.is_within(floats.magnitude(fmt, x.view(fmt.word)), fmt.one - reach, fmt.one + reach)
+def _is_between_powers(x: Value, fmt: Format, least: int, stop: int) -> Value:
+    """Whether 2**least <= |x| < 2**stop."""
+    return floats.is_within(floats.magnitude(fmt, x), *(fmt.one + power * fmt.min_normal for power in (least, stop)))
 
 
-def _is_clear_of_ties(fmt: Format, nearest: Value, residual: Value, slope: Value) -> Value:
-    """The exact result is `nearest` + `residual` / `slope`. Below a power of two, numbers are half as far apart."""
-    binade = ((nearest.view(fmt.word) - 1) & fmt.infinity).view(nearest.kind)
-    return abs(residual) < abs(slope) * binade * ((0.5 - _NEAR_TIE) * two_to(-fmt.fraction_bits))
+def _is_clear_of_ties(nearest: Value, residual: Value, slope: Value) -> Value:
+    """The exact result is `nearest` + `residual` / `slope`. Below a power of two, doubles are half as far apart."""
+    binade = ((nearest.view(U64) - 1) & F64.infinity).view(DOUBLE)
+    return abs(residual) < abs(slope) * binade * ((0.5 - _NEAR_TIE) * two_to(-F64.fraction_bits))
 
 
-def _host_quotient(fmt: Format, _: Value, denominator: Value, numerator: Value) -> tuple[Value, Value]:
-    is_moderate = _is_moderate(fmt, denominator) & (_is_moderate(fmt, numerator) | (numerator == 0))
-    quotient = numerator / denominator
-    return quotient, is_moderate & _is_clear_of_ties(
-        fmt, quotient, fused(-quotient, denominator, numerator), denominator
-    )
+def _quotient_f32(rules: FloatRules, in_full: InFull, _: Value, denominator: Value, numerator: Value) -> Value:
+    """The scaling keeps every step in range, and a test has every pair of significands that comes near a tie."""
+    return ieee.div(F32, numerator, denominator, rules)
 
 
-def _host_root(fmt: Format, x: Value) -> tuple[Value, Value]:
+def _quotient_f64(rules: FloatRules, in_full: InFull, _: Value, denominator: Value, numerator: Value) -> Value:
+    below, above = denominator.view(DOUBLE), numerator.view(DOUBLE)
+    is_unscaled = partial(_is_between_powers, fmt=F64, least=-380, stop=380)
+    quotient = above / below
+    is_clear = _is_clear_of_ties(quotient, fused(-quotient, below, above), below)
+    is_same = is_unscaled(denominator) & (is_unscaled(numerator) | (above == 0)) & is_clear
+    return rarely(~is_same, in_full, quotient.view(U64))
+
+
+def _root_f32(rules: FloatRules, in_full: InFull, x: Value) -> Value:
+    """The sequence decides by residuals, which are exact unless they underflow."""
+    is_tiny = floats.is_within(floats.magnitude(F32, x), 1, F32.one - 96 * F32.min_normal)
+    return rarely(is_tiny, in_full, ieee.sqrt(F32, x, rules))
+
+
+def _root_f64(rules: FloatRules, in_full: InFull, word: Value) -> Value:
+    x = word.view(DOUBLE)
     root = lanewise("sqrt", x)
-    # f32's sequence decides by exact residuals, however near a tie.
-    is_decided = x > 0 if fmt is F32 else _is_clear_of_ties(fmt, root, fused(-root, root, x), 2 * root)
-    return root, _is_moderate(fmt, x) & is_decided
+    is_same = _is_between_powers(word, F64, -900, 1022) & _is_clear_of_ties(root, fused(-root, root, x), 2 * root)
+    result = root.view(U64)
+    # A root of zero is common, and that of every negative normal number is one NaN.
+    for applies, example in ((word == 0, 0), (x <= -two_to(1 - F64.bias), F64.sign_bit | F64.one)):
+        result = where(applies, undeferred(partial(in_full, example)), result)
+        is_same |= applies
+    return rarely(~is_same, in_full, result)
 
 
-#: By the opcode whose sources are the operands: the sequence; and the host's result, with whether it is the same.
-_IDIOMS: dict[str, tuple[Callable[..., None], Callable[..., tuple[Value, Value]]]] = {
-    "v_div_fixup_f32": (_division, _host_quotient),
-    "v_div_fixup_f64": (_division, _host_quotient),
-    "v_sqrt_f32": (_root_by_neighbours, _host_root),
-    "v_rsq_f64": (_root_by_newton, _host_root),
+#: By the opcode whose sources are the operands: the sequence, and a shorter way to its result.
+_IDIOMS: dict[str, tuple[Callable[..., None], Callable[..., Value]]] = {
+    "v_div_fixup_f32": (_division, _quotient_f32),
+    "v_div_fixup_f64": (_division, _quotient_f64),
+    "v_sqrt_f32": (_root_by_neighbours, _root_f32),
+    "v_rsq_f64": (_root_by_newton, _root_f64),
 }
 
 
 def _is_plain(formula: OnWords) -> bool:
     form = formula.form
-    return not form.changes_result and form.alu.mode.round_f32 == form.alu.mode.round_f16_f64 == "rn"
+    rules = [form.alu.rules(fmt) for fmt in form.sources if fmt.is_float]
+    return not form.changes_result and all(x == FloatRules(nans=x.nans) for x in rules)
 
 
 def _sources(formula: OnWords, words: Sequence[Hashable]) -> Iterator[_Source]:
@@ -188,20 +208,18 @@ class Idioms:
         steps, start = self._found[step]
         formula = self._formulas[start]
         assert isinstance(formula, OnWords)
-        fmt = formula.form.opcode.result
-        given = formula.sources(self._words[start])
-        operands = [x.view(HOST_KINDS[fmt]) for x in formula.form.modified(given)]
-        number, is_same = _IDIOMS[formula.form.opcode.name][1](fmt, *operands)
-        result = number.view(fmt.word)
-        if len(operands) == 1:  # a root of zero is common, and that of every negative normal number is one NaN
-            negative = fmt.one | (0 if is_set(formula.form.modifiers.neg, 0) else fmt.sign_bit)
-            for applies, example in ((given[0] == 0, 0), (operands[0] <= -two_to(1 - fmt.bias), negative)):
-                known = dict(zip(self._origins[start], words_of(const(fmt.word, example)), strict=True))
-                result = where(applies, undeferred(partial(self._in_full, steps, known)), result)
-                is_same |= applies
-        return words_of(rarely(~is_same, partial(self._in_full, steps, {}), result))
+        form, fmt = formula.form, formula.form.opcode.result
 
-    def _in_full(self, steps: Sequence[int], known: Mapping[Hashable, Value]) -> Value:
+        def in_full(example: int | None = None) -> Value:
+            if example is None:
+                return self._run(steps, {})
+            source = const(fmt.word, example ^ (fmt.sign_bit * is_set(form.modifiers.neg, 0)))
+            return self._run(steps, dict(zip(self._origins[start], words_of(source), strict=True)))
+
+        operands = form.modified(formula.sources(self._words[start]))
+        return words_of(_IDIOMS[form.opcode.name][1](form.alu.rules(fmt), in_full, *operands))
+
+    def _run(self, steps: Sequence[int], known: Mapping[Hashable, Value]) -> Value:
         """`known` has other values for some of the sources' words."""
         outputs = dict(known)
         for step in steps:

@@ -55,8 +55,8 @@ SEQUENCES = {
 @pytest.fixture
 def shortened(monkeypatch):
     """Gets an entry for each sequence that is given to the host."""
-    found, real = [], idioms._is_moderate
-    monkeypatch.setattr(idioms, "_is_moderate", lambda *values: found.append(1) or real(*values))
+    found, real = [], idioms.Idioms.apply
+    monkeypatch.setattr(idioms.Idioms, "apply", lambda *values: found.append(1) or real(*values))
     return found
 
 
@@ -80,7 +80,13 @@ def operands(name, fmt):
     hard = near_ties(name, fmt)
     rng = np.random.default_rng(0)
     spread = [emu.bits(rng.normal(size=9000) * 2.0 ** rng.integers(-50, 50, 9000), dtype=fmt) for _ in hard]
-    return [np.concatenate(x) for x in zip(hard, spread, operand_words([fmt] * len(hard), 9000), strict=True)]
+    anywhere = [with_exponent_fields(fmt, x, rng.integers(0, 2 * fmt.bias + 1, (9, x.size))).ravel() for x in hard]
+    kinds = hard, anywhere, spread, operand_words([fmt] * len(hard), 9000)
+    return [np.concatenate(x) for x in zip(*kinds, strict=True)]
+
+
+def with_exponent_fields(fmt, words, fields):
+    return (words & (fmt.min_normal - 1)) | (fields.astype(fmt.word_dtype) << fmt.fraction_bits)
 
 
 def as_function(text, fmt, words, **keywords):
@@ -94,6 +100,29 @@ def test_a_sequence_keeps_its_bits(name, shortened):
     words = operands(name, fmt)
     assert_bits_equal(as_function(text, fmt, words), call(text, fmt, *words))
     assert shortened
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SEQUENCES)
+@pytest.mark.parametrize("switch", ["ieee", "flush_f32_inputs", "flush_f32_outputs", "flush_f16_f64_outputs"])
+def test_a_sequence_keeps_its_bits_in_other_modes(name, switch, shortened):
+    (fmt, text), mode = SEQUENCES[name], emu.amd.Mode(**{switch: switch != "ieee"})
+    words = operands(name, fmt)
+    assert_bits_equal(as_function(text, fmt, words, mode=mode), call(text, fmt, *words, mode=mode))
+    assert bool(shortened) == (fmt.name not in switch)
+
+
+@pytest.mark.parametrize("count", [4, pytest.param(400, marks=pytest.mark.slow)])
+def test_every_pair_of_exponents_in_f32(count):
+    """A quotient of few bits is a tie somewhere among the subnormals."""
+    rng, text = np.random.default_rng(0), SEQUENCES["div.f32"][1]
+    below, dropped = rng.uniform(1, 2, count).astype(np.float32), rng.integers(1, 24, count)
+    short = rng.integers(1 << 23, 1 << 24, count) >> dropped | 1
+    beside_short = emu.bits(below * short.astype(np.float32)), emu.bits(below)
+    above, below = map(np.concatenate, zip(near_ties("div", F32, count), beside_short, strict=True))
+    above_fields, below_fields = np.indices((256, 256)).reshape(2, -1, 1)
+    words = with_exponent_fields(F32, above, above_fields), with_exponent_fields(F32, below, below_fields)
+    assert_bits_equal(as_function(text, F32, words), call(text, F32, *words))
 
 
 @pytest.mark.parametrize("fmt", [F32, F64], ids=str)
@@ -130,6 +159,34 @@ def test_a_step_that_is_read_again_keeps_its_own_result(shortened):
     text, words = SEQUENCES["div.f32"][1] + "\nv_xor_b32 v0, v0, v4", operands("div", F32)
     assert_bits_equal(as_function(text, F32, words), call(text, F32, *words))
     assert shortened
+
+
+def pairs_that_miss_a_tie_by(miss):
+    """All significands of f32 with above * 2**k - below * tie = miss, for an odd tie of 25 bits and k of 24 or 25."""
+    for twos in range((miss & -miss).bit_length()):  # those of `below`, which must divide the miss
+        odd = np.arange((1 << (23 - twos)) | 1, 1 << (24 - twos), 2)
+        inverse = odd
+        for _ in range(4):  # Newton's steps, modulo 2**25
+            inverse = (inverse * (2 - odd * inverse % (1 << 25))) % (1 << 25)
+        step = 1 << (24 - twos)
+        ties = (-(miss >> twos) * inverse) % step + np.arange(1 << 24, 1 << 25, step)[:, None]
+        above = ((odd << twos) * ties + miss) >> 24
+        is_pair = (ties % 2 == 1) & (above.astype(np.float32) == above)
+        yield above[is_pair], np.broadcast_to(odd << twos, above.shape)[is_pair]
+
+
+@pytest.mark.exhaustive
+def test_every_quotient_near_a_tie_in_f32():
+    """The distance is |miss| / (2 * below) ulp, so these are all within 2**-20. No quotient of f32 is on a tie."""
+    text, count = SEQUENCES["div.f32"][1], 0
+    function = emu.amd.load(f"f:\n{text}\ns_setpc_b64 s[30:31]", target="gfx942")["f"]
+    for miss in (*range(-32, 0), *range(1, 33)):
+        for pair in pairs_that_miss_a_tie_by(miss):
+            above, below = (x.astype(np.float32) for x in pair)
+            assert ((pair[0] / pair[1]).view(np.uint64) % (1 << 29) - ((1 << 28) - 1024) <= 2048).all()
+            assert np.array_equal(emu.bits(function(above, below)), call(text, F32, emu.bits(above), emu.bits(below)))
+            count += above.size
+    assert count > 1 << 27
 
 
 @pytest.mark.exhaustive
