@@ -151,6 +151,23 @@ def test_mixed_forms_equal_the_register_model(name, modes):
         assert_equals_model(got, partial(expected, Lane(target.generation, mode)), columns, f"{text} in {mode:#x}")
 
 
+@pytest.mark.parametrize("half", ["f16", "bf16"])
+@pytest.mark.parametrize("modes", [[0x3F0], pytest.param(MODES[1:], marks=pytest.mark.slow)], ids=["default", "others"])
+def test_a_mixed_fma_rounds_once_beside_narrow_numbers_and_ties(half, modes):
+    name, fmt, rng = f"v_fma_mixlo_{half}", as_format(half), np.random.default_rng(0)
+    target, (narrow,) = catalog.targets_with(name)[0], operand_words([fmt], 600)
+    with np.errstate(all="ignore"):
+        number, following = (emu.from_bits(x, fmt).astype(np.float64) for x in (narrow, narrow + 1))
+        c = np.where(rng.random(600) < 0.5, number, (number + following) / 2)
+        a, b = np.where(c == 0, 1e-30, c), np.ldexp(rng.normal(size=600), -rng.choice([20, 23, 25, 60], 600))
+        columns = [x.astype(np.float32).view(np.uint32) for x in (a, b, c)]
+    for mode in modes:
+        registers = {f"v{i}": x for i, x in enumerate(columns)}
+        got = emu.amd.run(f"{name} v3, v0, v1, v2", target=target, mode=mode, v3=np.uint32(0), **registers)["v3"]
+        expected = partial(Lane(target.generation, mode).mix, "fma", half, ["f32"] * 3)
+        assert_equals_model(got, expected, columns, f"{name} in {mode:#x}")
+
+
 @pytest.mark.parametrize(
     ("target", "text", "expected"),
     [

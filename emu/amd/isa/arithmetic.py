@@ -15,7 +15,7 @@ from emu.arithmetic.formats import F16, F64, Format
 from emu.arithmetic.rounding import FloatRules, Rounding, narrow
 from emu.core.op import on_both_halves
 from emu.jit.flow import rarely
-from emu.jit.values import BOOL, DOUBLE, FLOAT, U8, Kind, Value, const, where
+from emu.jit.values import BOOL, DOUBLE, FLOAT, U8, Kind, Value, const, fused, where
 
 #: The outcomes of a comparison.
 LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
@@ -79,10 +79,18 @@ def fma_mix(result: Format, half: Format, fmt: Format, alu: Alu, *sources: Value
     a, b, c = _widened(half, fmt, alu, sources)
     if result is fmt:
         return fma(fmt, alu, a, b, c)
-    x, y, z = (floats.widen(fmt, alu.rules(fmt).read(fmt, each), DOUBLE) for each in (a, b, c))
-    total = ieee.odd_sum(x * y, z, alu.rules(result))
-    rounded = narrow(result, total, alu.rules(result))
-    return rarely(total != total, lambda: cvt(result, fmt, alu, fma(fmt, alu, a, b, c)), rounded)
+    x, y, z = (floats.widen(fmt, alu.rules(fmt).read(fmt, each)) for each in (a, b, c))
+    rules, nearest = alu.rules(result), fused(x, y, z)
+
+    def rounded_once() -> Value:
+        total = ieee.odd_sum(x.to(DOUBLE) * y.to(DOUBLE), z.to(DOUBLE), rules)
+        return where(total != total, cvt(result, fmt, alu, fma(fmt, alu, a, b, c)), narrow(result, total, rules))
+
+    # Rounding to f32 first does harm only if that lands on a narrow number, or halfway between two.
+    is_on_edge = (nearest.view(fmt.word) & ((1 << (fmt.fraction_bits - result.fraction_bits - 1)) - 1)) == 0
+    if rules.rounding == "rn":
+        is_on_edge &= nearest != 0
+    return rarely(is_on_edge | (nearest != nearest), rounded_once, narrow(result, nearest, rules))
 
 
 def integral(rounding: Rounding, fmt: Format, alu: Alu, x: Value) -> Value:
