@@ -15,7 +15,7 @@ from emu.amd.isa.alu import Alu
 from emu.amd.kernel.emitter import joined
 from emu.amd.kernel.vector import OnWords, word_count
 from emu.arithmetic import floats
-from emu.arithmetic.formats import Format
+from emu.arithmetic.formats import F32, Format
 from emu.arithmetic.rounding import AnyNan, NanRule
 from emu.jit.tiles.marking import Body, deferring, is_constant, undeferred
 from emu.jit.values import BOOL, Value, const, where
@@ -124,21 +124,39 @@ def exactly(formula: Body, words: Sequence[Word]) -> list[Word]:
     return _computed(formula, words, doubt_of_bits(words))
 
 
+def _opened(fmt: Format, results: list[Word], formula: OnWords, words: Sequence[Word]) -> list[Word]:
+    operations = 1 + sum(number.operations for number in {x.open[0] for x in words if x.open})
+    for own, part in _numbers([fmt]):
+        number = _Open(own, [x.value for x in results[part]], formula, words, part, min(operations, _MOST_REDONE + 1))
+        results[part] = [x._replace(open=(number, i)) for i, x in enumerate(results[part])]
+    return results
+
+
+def _is_constant_nan(x: Value) -> bool:
+    bits = getattr(x.llvm, "constant", None)
+    return isinstance(bits, int) and (bits & F32.magnitude_mask) > F32.infinity
+
+
+def _stays_open(choices: Sequence[Word]) -> bool:
+    """Whether to look for a NaN only after the selection. A constant one is an answer, and must not be in doubt."""
+    formats = {x.open[0].format for x in choices if x.open}
+    return formats == {F32} and not any(_is_constant_nan(x.value) for x in choices)
+
+
 def _selected(formula: OnWords, words: Sequence[Word]) -> list[Word]:
     """A library function computes outside its domain too, and drops that at its end."""
-    if_clear, if_set, mask = (x.doubt_of_bits for x in words)
-    if if_clear.causes != if_set.causes:
-        if_set = Doubt.where(where(words[2].value, if_set.lanes, if_clear.lanes))
-    return _computed(formula, words, if_set | mask)
+    *choices, mask = words
+    stays_open = _stays_open(choices)
+    if_clear, doubt = ((x.doubt if stays_open else x.doubt_of_bits) | mask.doubt_of_bits for x in choices)
+    if if_clear.causes != doubt.causes:
+        doubt = Doubt.where(where(mask.value, doubt.lanes, if_clear.lanes))
+    results = _computed(formula, words, doubt)
+    return _opened(F32, results, formula, words) if stays_open else results
 
 
 def _left_open(formula: OnWords, words: Sequence[Word]) -> list[Word]:
     results = _computed(_hasty(formula), words, _doubt_of_numbers(formula, words))
-    operations = 1 + sum(number.operations for number in {x.open[0] for x in words if x.open})
-    for fmt, part in _numbers([formula.form.opcode.result]):
-        number = _Open(fmt, [x.value for x in results[part]], formula, words, part, min(operations, _MOST_REDONE + 1))
-        results[part] = [x._replace(open=(number, i)) for i, x in enumerate(results[part])]
-    return results
+    return _opened(formula.form.opcode.result, results, formula, words)
 
 
 def hastily(formula: Body, words: Sequence[Word]) -> Sequence[Word]:
@@ -160,5 +178,7 @@ def settled(word: Word) -> Word:
         return word
     number, index = word.open
     operands = list(map(settled, number.operands))
+    if _is_plain(_SELECTS, number.formula):
+        return _selected(number.formula, operands)[0]
     results = undeferred(partial(number.formula, *(x.value for x in operands)))
     return Word(results[number.part][index], doubt_of_bits(operands))

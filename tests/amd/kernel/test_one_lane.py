@@ -116,6 +116,8 @@ FLIPPED = "v_sub_f32 v2, 1.0, v0; " + "v_add_f32 v2, 0.5, v2; " * 4
         FLIPPED + "v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, v1, v2, vcc",
         FLIPPED + "v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, v2, v1, vcc",
         FLIPPED + "v_cmp_lt_i32 vcc, 0, v2; v_cndmask_b32 v0, 1, 2, vcc",
+        FLIPPED + "v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, -v2, v1, vcc; v_cvt_f32_u32 v0, v0",
+        "v_sub_f32 v2, 1.0, v0; v_cmp_lt_i32 vcc, 0, v1; v_cndmask_b32 v0, v1, -v2, vcc",
         FLIPPED + "v_cmpx_lt_i32 vcc, 0, v2; v_mov_b32 v0, 1; s_mov_b64 exec, -1",
         FLIPPED + "v_mov_b32 v3, v2; v_ldexp_f32 v0, 2.0, v3",
         FLIPPED + "v_mov_b32 v3, 0x40000000; v_add_f64 v[0:1], v[2:3], v[2:3]",
@@ -128,3 +130,10 @@ FLIPPED = "v_sub_f32 v2, 1.0, v0; " + "v_add_f32 v2, 0.5, v2; " * 4
 )
 def test_a_nan_of_the_hosts_never_shows(text):
     check_nans(text)
+
+
+def test_a_constant_nan_outside_a_domain_needs_no_other_way(launches):
+    text = FLIPPED + "v_mov_b32 v1, 0x7fc00000; v_cmp_lt_f32 vcc, 0, v0; v_cndmask_b32 v0, v1, v2, vcc"
+    x = np.arange(-50, 50, dtype=np.float32)
+    got = run_as("tiles", function_of(text, 1), emu.bits(x))
+    assert np.array_equal(got, np.where(x > 0, emu.bits(3 - x), 0x7FC00000)) and not launches
