@@ -31,6 +31,8 @@ _TWINS = {
     "0.5f * x * (1 + tanhf(0.7978846f * (x + 0.044715f * x * x * x)))": "f32",
     "fmaxf(x, y) + log1pf(expf(-fabsf(x - y)))": "f32",
     "x * rsqrtf(y * y + 1e-5f)": "f32",
+    "sqrtf(x * x + y * y)": "f32",
+    "__float2half(x * y)": "f32",
     "sqrtf(-2 * logf(x)) * cospif(2 * y)": "f32",
     "exp(-x * x) * cos(y)": "f64",
     "log(x) * y": "f64",
@@ -52,11 +54,11 @@ def _twins() -> Iterator[Timing]:
     """Each vendor's code for one expression. Some operands are outside a logarithm's domain."""
     for expression, dtype in _TWINS.items() if sys.platform == "linux" else ():
         hip, cuda = emu.hip(expression), emu.cuda(expression)
-        for size in _SIZES:
-            operands = [sample(dtype, size, seed=i) for i in range(len(hip.names))]
+        for size, kind in [*((size, "normal") for size in _SIZES), (LARGE, "random bits")]:
+            operands = [sample(dtype, size, kind, seed=i) for i in range(len(hip.names))]
             seconds, peer_seconds = (best_time(partial(each, *operands)) for each in (hip, cuda))
             name = f"hip('{expression:.30}') {dtype}"
-            yield Timing(name, f"{size:,} normal", size, seconds, "emu.cuda", peer_seconds)
+            yield Timing(name, f"{size:,} {kind}", size, seconds, "emu.cuda", peer_seconds)
 
 
 def _silu(x: np.ndarray) -> np.ndarray:
