@@ -7,22 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from emu.jit.values import (
-    BOOL,
-    I32,
-    I64,
-    U8,
-    U64,
-    Kind,
-    Operand,
-    Value,
-    alike,
-    builder,
-    call_llvm,
-    const,
-    spelled,
-    where,
-)
+from emu.jit.values import BOOL, I32, I64, U8, U64, Kind, Operand, Value, alike, builder, call_llvm, const, spelled
 
 POINTER = ir.PointerType()
 ALIGNMENT = 64  # a cache line, and the widest vector
@@ -51,7 +36,7 @@ class Pointer:
 
     def broadcast(self, index: Value) -> Value:
         """The index at which to read an input, whose single item stands for all."""
-        return index & where(self.size == 1, const(I64, 0), -1)
+        return index & -(self.size != 1).to(I64)
 
     def view(self, kind: Kind) -> Pointer:
         return Pointer(kind, self.llvm)

@@ -152,7 +152,7 @@ def test_mixed_forms_equal_the_register_model(name, modes):
 
 
 @pytest.mark.parametrize("half", ["f16", "bf16"])
-@pytest.mark.parametrize("modes", [[0x3F0], pytest.param(MODES[1:], marks=pytest.mark.slow)], ids=["default", "others"])
+@pytest.mark.parametrize("modes", [[0x3F0], pytest.param([*MODES[1:], 0x8003F0], marks=pytest.mark.slow)], ids=len)
 def test_a_mixed_fma_rounds_once_beside_narrow_numbers_and_ties(half, modes):
     name, fmt, rng = f"v_fma_mixlo_{half}", as_format(half), np.random.default_rng(0)
     target, (narrow,) = catalog.targets_with(name)[0], operand_words([fmt], 600)
@@ -160,6 +160,7 @@ def test_a_mixed_fma_rounds_once_beside_narrow_numbers_and_ties(half, modes):
         number, following = (emu.from_bits(x, fmt).astype(np.float64) for x in (narrow, narrow + 1))
         c = np.where(rng.random(600) < 0.5, number, (number + following) / 2)
         a, b = np.where(c == 0, 1e-30, c), np.ldexp(rng.normal(size=600), -rng.choice([20, 23, 25, 60], 600))
+        a[::50] = b[::50] = 1e30  # finite, but not in f32
         columns = [x.astype(np.float32).view(np.uint32) for x in (a, b, c)]
     for mode in modes:
         registers = {f"v{i}": x for i, x in enumerate(columns)}

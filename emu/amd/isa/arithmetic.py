@@ -86,11 +86,12 @@ def fma_mix(result: Format, half: Format, fmt: Format, alu: Alu, *sources: Value
         total = ieee.odd_sum(x.to(DOUBLE) * y.to(DOUBLE), z.to(DOUBLE), rules)
         return where(total != total, cvt(result, fmt, alu, fma(fmt, alu, a, b, c)), narrow(result, total, rules))
 
-    # Rounding to f32 first does harm only if that lands on a narrow number, or halfway between two.
+    # Rounding to f32 first does harm only if that lands on a tie or, for a directed rounding, on a narrow number.
+    rounded_twice = narrow(result, nearest, rules)
     is_on_edge = (nearest.view(fmt.word) & ((1 << (fmt.fraction_bits - result.fraction_bits - 1)) - 1)) == 0
     if rules.rounding == "rn":
-        is_on_edge &= nearest != 0
-    return rarely(is_on_edge | (nearest != nearest), rounded_once, narrow(result, nearest, rules))
+        is_on_edge &= nearest != floats.widen(result, rounded_twice)
+    return rarely(is_on_edge | ~floats.is_finite(fmt, nearest.view(fmt.word)), rounded_once, rounded_twice)
 
 
 def integral(rounding: Rounding, fmt: Format, alu: Alu, x: Value) -> Value:

@@ -117,7 +117,7 @@ def test_every_pair_of_exponents_in_f32(count):
     """A quotient of few bits is a tie somewhere among the subnormals."""
     rng, text = np.random.default_rng(0), SEQUENCES["div.f32"][1]
     below, dropped = rng.uniform(1, 2, count).astype(np.float32), rng.integers(1, 24, count)
-    short = rng.integers(1 << 23, 1 << 24, count) >> dropped | 1
+    short = (rng.integers(1 << 23, 1 << 24, count) >> dropped) | 1
     beside_short = emu.bits(below * short.astype(np.float32)), emu.bits(below)
     above, below = map(np.concatenate, zip(near_ties("div", F32, count), beside_short, strict=True))
     above_fields, below_fields = np.indices((256, 256)).reshape(2, -1, 1)
@@ -183,10 +183,11 @@ def test_every_quotient_near_a_tie_in_f32():
     for miss in (*range(-32, 0), *range(1, 33)):
         for pair in pairs_that_miss_a_tie_by(miss):
             above, below = (x.astype(np.float32) for x in pair)
-            assert ((pair[0] / pair[1]).view(np.uint64) % (1 << 29) - ((1 << 28) - 1024) <= 2048).all()
+            dropped = (pair[0] / pair[1]).view(np.int64) % (1 << 29)  # the bits of a double that f32 has no room for
+            assert (abs(dropped - (1 << 28)) <= 1024).all()
             assert np.array_equal(emu.bits(function(above, below)), call(text, F32, emu.bits(above), emu.bits(below)))
             count += above.size
-    assert count > 1 << 27
+    assert count > (1 << 27)
 
 
 @pytest.mark.exhaustive
