@@ -69,7 +69,7 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
         return (number * power_of_two(DOUBLE, scale >> 1) * power_of_two(DOUBLE, scale - (scale >> 1))).view(U64)
 
     def special() -> Value:
-        size = scaled(total)
+        size = scaled(total) if root is RCP else result  # no root leaves the normal range
         if root is not SQRT:
             size -= ((total == 1) & is_off_a_power & (scale <= F64.bias + 1)).to(U64)
         if root is RCP:
@@ -79,7 +79,12 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     # The sum is exact at a power of two. Bits that the unit does not read still move the result one step off it.
     is_off_a_power, is_all_ones = (argument == 0) & (fraction != 0), fraction == F64.min_normal - 1
     result = total.view(U64) + (scale.unsigned << F64.fraction_bits)
-    return rarely(~_is_usual(root, F64, x) | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
+    if root is RCP:
+        return rarely(~_is_usual(RCP, F64, x) | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
+    # Negative operands are too common for the branch, which spills many registers.
+    is_ordinary = floats.is_within(floats.magnitude(F64, x), 1, F64.infinity)
+    usual = where(floats.is_negative(x), rules.nans.default(F64), result)
+    return rarely(~is_ordinary | is_off_a_power, special, usual)
 
 
 def _exp(x: Value, rules: FloatRules, narrowed: Callable[[UnitSum], Value]) -> Value:
