@@ -108,7 +108,7 @@ def for_numba(module: ir.Module) -> binding.ModuleRef:
 def object_code(module: ir.Module, cpu: Cpu) -> bytes:
     with global_compiler_lock, fpenv.default_mode():
         code: bytes = cpu.target_machine().emit_object(optimised(module, cpu))
-        if cpu.may_have_avx512 and has_masked_ternary(code):
+        if cpu.may_have_avx512 and has_masked_ternary(code):  # emitting has changed the module, so start again
             code = cpu.target_machine().emit_object(shielded(optimised(module, cpu), scalars_too=False))
         return code
 

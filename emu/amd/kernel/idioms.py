@@ -101,9 +101,9 @@ def _root_by_newton(step: _Match, x: _Source) -> None:
         root = step.fma(step.fma(-root, root, x), slope, root)
 
 
-def _is_between_powers(x: Value, fmt: Format, least: int, stop: int) -> Value:
-    """Whether 2**least <= |x| < 2**stop."""
-    return floats.is_within(floats.magnitude(fmt, x), *(fmt.one + power * fmt.min_normal for power in (least, stop)))
+def _is_between_powers(x: Value, least: int, stop: int) -> Value:
+    """Whether 2**least <= |x| < 2**stop, for the bits of a double."""
+    return floats.is_within(floats.magnitude(F64, x), *(F64.one + power * F64.min_normal for power in (least, stop)))
 
 
 def _is_clear_of_ties(nearest: Value, residual: Value, slope: Value) -> Value:
@@ -119,7 +119,7 @@ def _quotient_f32(rules: FloatRules, in_full: InFull, _: Value, denominator: Val
 
 def _quotient_f64(rules: FloatRules, in_full: InFull, _: Value, denominator: Value, numerator: Value) -> Value:
     below, above = denominator.view(DOUBLE), numerator.view(DOUBLE)
-    is_unscaled = partial(_is_between_powers, fmt=F64, least=-380, stop=380)
+    is_unscaled = partial(_is_between_powers, least=-380, stop=380)
     quotient = above / below
     is_clear = _is_clear_of_ties(quotient, fused(-quotient, below, above), below)
     is_same = is_unscaled(denominator) & (is_unscaled(numerator) | (above == 0)) & is_clear
@@ -135,7 +135,7 @@ def _root_f32(rules: FloatRules, in_full: InFull, x: Value) -> Value:
 def _root_f64(rules: FloatRules, in_full: InFull, word: Value) -> Value:
     x = word.view(DOUBLE)
     root = lanewise("sqrt", x)
-    is_same = _is_between_powers(word, F64, -900, 1022) & _is_clear_of_ties(root, fused(-root, root, x), 2 * root)
+    is_same = _is_between_powers(word, -900, 1022) & _is_clear_of_ties(root, fused(-root, root, x), 2 * root)
     result = root.view(U64)
     # A root of zero is common, and that of every negative normal number is one NaN.
     for applies, example in ((word == 0, 0), (x <= -two_to(1 - F64.bias), F64.sign_bit | F64.one)):

@@ -80,11 +80,11 @@ def _root_f64(root: Root, x: Value, rules: FloatRules) -> Value:
     is_off_a_power, is_all_ones = (argument == 0) & (fraction != 0), fraction == F64.min_normal - 1
     result = total.view(U64) + (scale.unsigned << F64.fraction_bits)
     if root is RCP:
-        return rarely(~_is_usual(RCP, F64, x) | is_off_a_power | is_all_ones, special, result | floats.sign(F64, x))
-    # Negative operands are too common for the branch, which spills many registers.
-    is_ordinary = floats.is_within(floats.magnitude(F64, x), 1, F64.infinity)
-    usual = where(floats.is_negative(x), rules.nans.default(F64), result)
-    return rarely(~is_ordinary | is_off_a_power, special, usual)
+        is_special, usual = ~_is_usual(RCP, F64, x) | is_all_ones, result | floats.sign(F64, x)
+    else:  # negative operands are too common for the branch, which spills many registers
+        is_special = ~doubles.is_ordinary(x.view(DOUBLE))
+        usual = where(floats.is_negative(x), rules.nans.default(F64), result)
+    return rarely(is_special | is_off_a_power, special, usual)
 
 
 def _exp(x: Value, rules: FloatRules, narrowed: Callable[[UnitSum], Value]) -> Value:
